@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(stator VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STATOR_BUILD_TESTS "Build the C++ tests" ON)
+set(STATOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Only the kernels gain from -O3, and ask for it themselves.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+
+if(STATOR_SANITIZE)
+  add_compile_options(-fsanitize=${STATOR_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${STATOR_SANITIZE})
+else()
+  add_link_options(-Wl,--no-undefined)
+endif()
+
+# What all hand-written code is compiled with.
+add_library(stator_options INTERFACE)
+target_include_directories(stator_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(stator_options INTERFACE
+  -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+
+add_subdirectory(kernels)

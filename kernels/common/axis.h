@@ -1,0 +1,36 @@
+// Arguments of the kernels that work along one axis of a dense tensor.
+#pragma once
+
+#include <cstdint>
+
+namespace stator::kernels {
+
+// A tensor seen as [outer, length, inner], with the axis of interest in the middle.
+struct AxisSplit {
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+enum class ReduceOp : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+
+// [outer, length, inner] to [outer, inner]. The two do not overlap.
+using ReduceFn = void (*)(const AxisSplit&, const void* input, void* output);
+
+// The same, giving the position of the first (or last) extreme. `length` is at least 1.
+using ArgReduceFn = void (*)(const AxisSplit&, bool last, const void* input, int64_t* output);
+
+// `output` may be `input`.
+using SoftmaxFn = void (*)(const AxisSplit&, const float* input, float* output);
+
+struct LayerNorm {
+  const float* input = nullptr;
+  float* output = nullptr;       // May be `input`.
+  const float* scale = nullptr;  // [length]; optional.
+  const float* bias = nullptr;   // [length]; optional.
+  int64_t rows = 0;
+  int64_t length = 0;
+  float epsilon = 0;
+};
+
+}  // namespace stator::kernels

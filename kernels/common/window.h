@@ -1,0 +1,75 @@
+// Geometry of convolutions and pooling over FP32 images stored channels last.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/common/arithmetic.h"
+#include "kernels/common/map.h"
+
+namespace stator::kernels {
+
+struct TapRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr int64_t size() const { return end - begin; }
+};
+
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;
+
+  // The input position that `tap` reads for `position` of the output.
+  constexpr int64_t Source(int64_t position, int64_t tap) const {
+    return position * stride - pad_begin + tap * dilation;
+  }
+
+  // The taps of `position` that read within [low, high).
+  constexpr TapRange TapsWithin(int64_t position, int64_t low, int64_t high) const {
+    const int64_t origin = Source(position, 0);
+    const auto taps_below = [&](int64_t limit) {
+      const int64_t distance = std::max<int64_t>(limit - origin, 0);
+      return std::min(dilation == 1 ? distance : CeilDiv(distance, dilation), kernel);
+    };
+    return {taps_below(low), taps_below(high)};
+  }
+
+  constexpr TapRange TapsInImage(int64_t position) const { return TapsWithin(position, 0, input); }
+};
+
+struct Window {
+  WindowAxis y;
+  WindowAxis x;
+  int64_t channels = 0;  // Of the input.
+};
+
+enum class WindowOp : uint8_t { kDepthwise, kMax, kAverage, kAverageWithPadding };
+
+// Each output channel reads the same channel of the input.
+struct ChannelwiseWindow {
+  Window window;
+  const float* input = nullptr;
+  float* output = nullptr;
+  const float* weights = nullptr;  // Depthwise only: [kernel y, kernel x, channels].
+  const float* bias = nullptr;     // Depthwise only; optional.
+  Activation activation;
+};
+
+// Copies what each output pixel sees of one group of channels into a row of a matrix, which turns a
+// convolution into a matrix product.
+struct Patches {
+  Window window;
+  const float* input = nullptr;  // At the group's first channel.
+  int64_t group_channels = 0;
+  int64_t first_pixel = 0;  // Counted through the whole batch.
+  int64_t pixels = 0;
+  float* output = nullptr;  // [pixels, kernel y, kernel x, group_channels]
+};
+
+}  // namespace stator::kernels

@@ -1,0 +1,90 @@
+// Scaled dot-product attention, a block of queries at a time, so that scores never leave the cache.
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cc"
+#include "hwy/foreach_target.h"
+// Must follow foreach_target.h.
+#include "kernels/cpu/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stator::kernels::HWY_NAMESPACE {
+namespace {
+
+// The scores of this many queries against 512 keys take 96 KiB, well within an L2 cache.
+constexpr int64_t kBlockQueries = 48;
+
+double ScratchSize(const MatrixKernels& matrix, const AttentionHead& head) {
+  const auto area = [](int64_t rows, int64_t columns) {
+    return static_cast<double>(rows) * static_cast<double>(columns);
+  };
+  return area(head.depth, matrix.PackedColumns(head.keys)) +
+         area(head.keys, matrix.PackedColumns(head.value_depth)) +
+         area(std::min(kBlockQueries, head.queries), head.keys);
+}
+
+void ScoresToWeights(const AttentionHead& head, int64_t query, float* scores) {
+  const float* mask = head.mask.data;
+  if (mask != nullptr) mask += query * head.mask.row_stride;
+  const bool dense_mask = mask != nullptr && head.mask.column_stride != 0;
+  const Vector uniform_mask = Splat(mask != nullptr && !dense_mask ? *mask : 0);
+  const Vector scale = Splat(head.scale);
+  ForEachVector(head.keys, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+    const Vector bias = dense_mask ? lanes.Load(mask + i) : uniform_mask;
+    lanes.Store(hn::MulAdd(lanes.Load(scores + i), scale, bias), scores + i);
+  });
+  const float sum = ExponentiateRow(scores, scores, head.keys);
+  if (head.zero_nan_rows && std::isnan(sum)) {
+    std::fill_n(scores, head.keys, 0.0F);
+  } else {
+    ScaleRow(scores, head.keys, 1 / sum);
+  }
+}
+
+void Attend(const MatrixKernels& matrix, const AttentionHead& head, float* scratch) {
+  float* keys = scratch;
+  float* values = keys + head.depth * matrix.PackedColumns(head.keys);
+  float* scores = values + head.keys * matrix.PackedColumns(head.value_depth);
+  matrix.pack(head.key, head.depth, head.keys, keys);
+  matrix.pack(head.value, head.keys, head.value_depth, values);
+  for (int64_t first = 0; first < head.queries; first += kBlockQueries) {
+    const int64_t rows = std::min(kBlockQueries, head.queries - first);
+    if (head.keys > 0) {
+      matrix.gemm({.a = head.query.data + first * head.query.row_stride,
+                   .a_stride = head.query.row_stride,
+                   .b = keys,
+                   .c = scores,
+                   .c_stride = head.keys,
+                   .m = rows,
+                   .n = head.keys,
+                   .k = head.depth},
+                  0, head.keys);
+      for (int64_t r = 0; r < rows; ++r) ScoresToWeights(head, first + r, scores + r * head.keys);
+    }
+    matrix.gemm({.a = scores,
+                 .a_stride = head.keys,
+                 .b = values,
+                 .c = head.out + first * head.out_stride,
+                 .c_stride = head.out_stride,
+                 .m = rows,
+                 .n = head.value_depth,
+                 .k = head.keys},
+                0, head.value_depth);
+  }
+}
+
+void AddKernels(KernelSet& set) { set.attention = {.scratch_size = ScratchSize, .run = Attend}; }
+
+}  // namespace
+}  // namespace stator::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stator::kernels {
+HWY_EXPORT(AddKernels);
+void AddAttentionKernels(KernelSet& set) { HWY_DYNAMIC_DISPATCH(AddKernels)(set); }
+}  // namespace stator::kernels
+#endif

@@ -1,0 +1,125 @@
+// FP32 vectors and loops over them. Included once for each instruction set, hence the odd guard.
+#if defined(STATOR_KERNELS_CPU_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef STATOR_KERNELS_CPU_VECTOR_INL_H_
+#undef STATOR_KERNELS_CPU_VECTOR_INL_H_
+#else
+#define STATOR_KERNELS_CPU_VECTOR_INL_H_
+#endif
+
+#include <cstdint>
+#include <limits>
+
+#include "hwy/highway.h"
+
+#define STATOR_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+#define STATOR_UNROLL _Pragma("GCC unroll 8")
+
+HWY_BEFORE_NAMESPACE();
+namespace stator::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The build leaves out the instruction sets whose width is unknown at compile time.
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
+
+// A whole vector. `Whole` and `Part` let one loop body serve both the bulk of a run and its tail.
+struct Whole {
+  static HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
+  static HWY_INLINE void Store(Vector v, float* to) { hn::StoreU(v, Floats(), to); }
+  static HWY_INLINE Vector Keep(Vector v, Vector /*otherwise*/) { return v; }
+};
+
+// The first `count` lanes, fewer than a vector. The others load as 0 and are not stored.
+struct Part {
+  int64_t count;
+
+  HWY_INLINE Vector Load(const float* from) const {
+    HWY_ALIGN float lanes[kLanes] = {};
+    CopyLanes(from, lanes);
+    return hn::Load(Floats(), lanes);
+  }
+
+  HWY_INLINE void Store(Vector v, float* to) const {
+    HWY_ALIGN float lanes[kLanes];
+    hn::Store(v, Floats(), lanes);
+    CopyLanes(lanes, to);
+  }
+
+  // Replaces the unused lanes, before a reduction.
+  HWY_INLINE Vector Keep(Vector v, Vector otherwise) const {
+    return hn::IfThenElse(hn::FirstN(Floats(), static_cast<size_t>(count)), v, otherwise);
+  }
+
+  // Not a counted loop: that becomes a call to memcpy, which spills every vector register.
+  HWY_INLINE void CopyLanes(const float* from, float* to) const {
+    STATOR_UNROLL
+    for (int64_t run = kLanes / 2; run > 0; run /= 2) {
+      if ((count & run) == 0) continue;
+      __builtin_memcpy(to, from, static_cast<size_t>(run) * sizeof(float));
+      from += run;
+      to += run;
+    }
+  }
+};
+
+// Calls `body(offset, lanes)` over [0, count), where `lanes` is a Whole or, last, a Part.
+template <class Body>
+HWY_INLINE void ForEachVector(int64_t count, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, Whole());
+  if (i < count) body(i, Part{count - i});
+}
+
+// Folds `load(offset, lanes)` over [0, count) in four independent chains, which hides the latency
+// of `combine`. The lanes of the result remain to be combined.
+template <class Load, class Combine>
+HWY_INLINE Vector FoldVectors(int64_t count, Vector identity, Load load, Combine combine) {
+  Vector result = identity;
+  int64_t i = 0;
+  if (count >= 4 * kLanes) {
+    Vector chains[4] = {identity, identity, identity, identity};
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+      STATOR_UNROLL
+      for (int c = 0; c < 4; ++c) chains[c] = combine(chains[c], load(i + c * kLanes, Whole()));
+    }
+    result = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+  }
+  for (; i + kLanes <= count; i += kLanes) result = combine(result, load(i, Whole()));
+  if (i < count) {
+    const Part tail{count - i};
+    result = combine(result, tail.Keep(load(i, tail), identity));
+  }
+  return result;
+}
+
+// The sum of `load(offset, lanes)` over [0, count).
+template <class Load>
+HWY_INLINE float SumOver(int64_t count, Load load) {
+  const auto add = [](Vector a, Vector b) STATOR_INLINE_LAMBDA { return hn::Add(a, b); };
+  return hn::GetLane(hn::SumOfLanes(Floats(), FoldVectors(count, Splat(0), load, add)));
+}
+
+// These three pass NaN through on every instruction set, which hn::Min and hn::Max do not.
+HWY_INLINE Vector AtLeast(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vector AtMost(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+HWY_INLINE Vector Clamped(Vector x, float low, float high) {
+  return AtMost(AtLeast(x, Splat(low)), Splat(high));
+}
+
+// A NaN on either side wins.
+HWY_INLINE Vector LargerOf(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(b, b), AtLeast(a, b), b);
+}
+HWY_INLINE Vector SmallerOf(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(b, b), AtMost(a, b), b);
+}
+
+}  // namespace stator::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
