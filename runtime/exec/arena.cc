@@ -1,0 +1,48 @@
+#include "runtime/exec/arena.h"
+
+#include <algorithm>
+
+#include "kernels/common/arithmetic.h"
+#include "runtime/exec/memory_planner.h"
+
+namespace stator {
+
+Arena::Arena(std::span<const Storage> storages, std::span<void*> addresses, Allocator& allocator)
+    : storages_(storages),
+      addresses_(addresses),
+      allocator_(allocator),
+      capacities_(storages.size()),
+      offsets_(storages.size()),
+      overflow_(allocator) {}
+
+void Arena::Grow(int32_t storage, size_t bytes) {
+  // The first size is taken as it is. A value that has grown once is likely to grow again.
+  const size_t headroom = capacities_[storage] == 0 ? 0 : bytes / 4;
+  capacities_[storage] = kernels::RoundUp(bytes + headroom, kBufferAlignment);
+  stale_ = true;
+}
+
+absl::Status Arena::RequireNow(int32_t storage, size_t bytes) {
+  if (bytes <= capacities_[storage]) return absl::OkStatus();
+  Grow(storage, bytes);
+  STATOR_ASSIGN_OR_RETURN(addresses_[storage], overflow_.Take(bytes));
+  return absl::OkStatus();
+}
+
+absl::Status Arena::Replan() {
+  overflow_.Clear();
+  const size_t total = PlanOffsets(storages_, capacities_, offsets_);
+  if (total > buffer_.size()) {
+    buffer_ = {};  // First, so that the old and the new are never held together.
+    STATOR_ASSIGN_OR_RETURN(buffer_, allocator_.Allocate(total));
+  }
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    if (storages_[i].kind == Storage::Kind::kArena) addresses_[i] = buffer_.data() + offsets_[i];
+  }
+  stale_ = false;
+  return absl::OkStatus();
+}
+
+void Arena::Poison() { std::fill_n(buffer_.data(), buffer_.size(), std::byte{0xFF}); }
+
+}  // namespace stator

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/device/chunk_pool.h"
+#include "runtime/exec/program.h"
+
+namespace stator {
+
+// The working memory of one graph in one runtime: a slot for each storage, at planned offsets.
+// Slots only grow, so traffic that has been seen once never causes another plan. Not thread-safe.
+class Arena {
+ public:
+  // Keeps `addresses`, which is indexed like `storages`, pointing at the slots.
+  Arena(std::span<const Storage> storages, std::span<void*> addresses, Allocator& allocator);
+
+  // Before a run: widens a slot if it must. Commit() then makes room.
+  void Require(int32_t storage, size_t bytes) {
+    if (bytes > capacities_[storage]) Grow(storage, bytes);
+  }
+  // Plans again if a slot has grown. Whatever the arena held is then lost.
+  absl::Status Commit() { return stale_ ? Replan() : absl::OkStatus(); }
+
+  // In mid-run, when live values must not move: a storage that outgrows its slot goes to an
+  // overflow chunk, until the next Commit() merges it in.
+  absl::Status RequireNow(int32_t storage, size_t bytes);
+
+  // Fills the arena with NaN, so that reading what no step wrote shows in tests.
+  void Poison();
+
+ private:
+  void Grow(int32_t storage, size_t bytes);
+  absl::Status Replan();
+
+  std::span<const Storage> storages_;
+  std::span<void*> addresses_;
+  Allocator& allocator_;
+  std::vector<size_t> capacities_;
+  std::vector<size_t> offsets_;
+  Buffer buffer_;
+  ChunkPool overflow_;
+  bool stale_ = false;
+};
+
+}  // namespace stator

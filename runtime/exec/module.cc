@@ -1,0 +1,68 @@
+#include "runtime/exec/module.h"
+
+#include "runtime/core/broadcast.h"
+#include "runtime/core/problems.h"
+#include "runtime/exec/compiler.h"
+#include "runtime/import/onnx.h"
+#include "runtime/passes/pipeline.h"
+#include "runtime/passes/row_independence.h"
+
+namespace stator {
+namespace {
+
+// What analysis found, filled in from the file where it found nothing.
+Shape BestKnownShape(const Port& port) {
+  Shape shape = port.value->shape;
+  if (!shape.has_rank()) return port.declared_shape;
+  if (shape.rank() != port.declared_shape.rank()) return shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    shape.Set(axis, MoreKnown(port.declared_shape.dim(axis), shape.dim(axis)));
+  }
+  return shape;
+}
+
+std::vector<TensorSpec> SpecsOf(const std::vector<Port>& ports, std::string_view role,
+                                Problems& problems) {
+  std::vector<TensorSpec> specs;
+  for (const Port& port : ports) {
+    if (port.value->type.is_sequence) {
+      problems.Add(Cat(role, " ", Quoted(port.name)), "a sequence cannot be sent or received");
+    }
+    specs.push_back({port.name, port.value->type.dtype, BestKnownShape(port)});
+  }
+  return specs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Module>> Module::Load(const std::filesystem::path& file,
+                                                           const ModuleOptions& options) {
+  const auto load = [&]() -> absl::StatusOr<std::shared_ptr<const Module>> {
+    Problems problems;
+    STATOR_ASSIGN_OR_RETURN(const std::shared_ptr<Graph> graph, ImportOnnx(file, problems));
+    return Build(*graph, problems, options);
+  };
+  try {
+    auto module = load();
+    return module.ok() ? module : Within(file.string(), module.status());
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(Cat(file.string(), ": out of memory while loading"));
+  }
+}
+
+absl::StatusOr<std::shared_ptr<const Module>> Module::Build(Graph& graph, Problems& problems,
+                                                            const ModuleOptions& options) {
+  std::shared_ptr<Module> module(new Module(*options.device));
+  RunLoadPasses(graph, options.fuse, problems);
+  module->signature_ = {SpecsOf(graph.inputs(), "input", problems),
+                        SpecsOf(graph.outputs(), "output", problems)};
+  STATOR_RETURN_IF_ERROR(problems.ToStatus());
+  STATOR_ASSIGN_OR_RETURN(module->program_,
+                          Compile(graph, {.device = *options.device,
+                                          .weights = module->weights_,
+                                          .reuse_memory = options.reuse_memory}));
+  module->row_independence_ = CheckRowIndependence(graph);
+  return module;
+}
+
+}  // namespace stator

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "runtime/device/cpu_device.h"
+#include "runtime/exec/program.h"
+#include "runtime/exec/signature.h"
+#include "runtime/exec/weight_store.h"
+
+namespace stator {
+
+class Problems;
+
+struct ModuleOptions {
+  Device* device = &CpuDevice::Default();
+  // Turning these off must never change a result, which makes them references for tests.
+  bool fuse = true;
+  bool reuse_memory = true;
+};
+
+// A model, ready to run on one device: all the work that does not depend on a request, done once.
+// Immutable, so any number of threads share it, each through a StaticRuntime of its own. It keeps
+// no tie to the files that it came from.
+class Module {
+ public:
+  // A refusal is one INVALID_ARGUMENT that lists every cause.
+  static absl::StatusOr<std::shared_ptr<const Module>> Load(const std::filesystem::path& file,
+                                                            const ModuleOptions& options = {});
+  // `problems` holds what the importer found. The graph is of no use afterwards.
+  static absl::StatusOr<std::shared_ptr<const Module>> Build(Graph& graph, Problems& problems,
+                                                             const ModuleOptions& options = {});
+
+  const Signature& signature() const { return signature_; }
+  const Program& program() const { return *program_; }
+  Device& device() const { return device_; }
+  size_t weight_bytes() const { return weights_.bytes(); }
+
+  size_t step_count() const { return program_->steps.size(); }
+  const ProgramNode& step(size_t i) const { return program_->nodes[program_->steps[i]]; }
+
+  // OK if the operators show that no row of a batch affects another; otherwise, why not.
+  const absl::Status& row_independence() const { return row_independence_; }
+
+ private:
+  explicit Module(Device& device) : device_(device), weights_(device) {}
+
+  Device& device_;
+  WeightStore weights_;
+  std::shared_ptr<const Program> program_;
+  Signature signature_;
+  absl::Status row_independence_;
+};
+
+}  // namespace stator

@@ -1,0 +1,26 @@
+#include "runtime/exec/static_runtime.h"
+
+namespace stator {
+
+StaticRuntime::StaticRuntime(std::shared_ptr<const Module> module, const RuntimeOptions& options)
+    : module_(std::move(module)),
+      memory_(module_->device(), options.memory_limit),
+      resources_{memory_, options.max_lanes, options.poison_arena} {
+  Trim();
+}
+
+absl::Status StaticRuntime::Run(std::span<const ValueView> inputs, OutputSink sink) {
+  const ExecutionMode mode = thread_mode;
+  absl::Status status = runner_->Run(inputs, mode, sink);
+  if (status.ok() || !absl::IsResourceExhausted(status)) return status;
+  // Slots sized for earlier requests may be what crossed the limit, and whether a request fits
+  // must not depend on those that came before it.
+  Trim();
+  status = runner_->Run(inputs, mode, sink);
+  if (absl::IsResourceExhausted(status)) Trim();
+  return status;
+}
+
+void StaticRuntime::Trim() { runner_ = std::make_unique<GraphRunner>(module_->program(), resources_); }
+
+}  // namespace stator

@@ -1,0 +1,30 @@
+#include "runtime/exec/weight_store.h"
+
+namespace stator {
+
+absl::StatusOr<const void*> WeightStore::Upload(const Tensor& source) {
+  const ValueView view = source.view();
+  return Store(source, "", view.bytes, [&](void* to) { device_.Upload(view.data, to, view.bytes); });
+}
+
+absl::StatusOr<const void*> WeightStore::Store(const Tensor& source, std::string format,
+                                               size_t bytes, absl::FunctionRef<void(void*)> fill) {
+  const void*& stored = stored_[{&source, std::move(format)}];
+  if (stored == nullptr) {
+    STATOR_ASSIGN_OR_RETURN(void* memory, Allocate(bytes));
+    fill(memory);
+    stored = memory;
+    bytes_ += bytes;
+  }
+  return stored;
+}
+
+absl::StatusOr<void*> WeightStore::Allocate(size_t bytes) {
+  // Below this, the unused end of a last page would be a noticeable share.
+  constexpr size_t kOwnBufferBytes = size_t{64} << 10;
+  if (bytes < kOwnBufferBytes) return small_.Take(bytes);
+  STATOR_ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(bytes));
+  return large_.emplace_back(std::move(buffer)).data();
+}
+
+}  // namespace stator

@@ -1,0 +1,61 @@
+#include "runtime/ops/op_spec.h"
+
+namespace stator {
+
+OpSpec::OpSpec(const Node& node, const kernels::KernelSet& kernels)
+    : node_(node), kernels_(kernels), output_types_(node.outputs.size(), type(0)) {
+  for (const Value* value : node.inputs) {
+    if (value != nullptr && value->type.dtype == DType::kUndefined) inputs_are_typed_ = false;
+  }
+}
+
+DType OpSpec::DTypeAttribute(std::string_view name) {
+  // Importers write the name of the type, whatever number their format has for it.
+  const auto text = Required<std::string>(name);
+  const DType parsed = ParseDType(text);
+  if (parsed == DType::kUndefined && !text.empty()) Refuse(Quoted(text), " is not a supported type");
+  return parsed;
+}
+
+Attributes OpSpec::TakeAttributes() {
+  for (const auto& [name, value] : node_.attributes) read_.insert(name);
+  return node_.attributes;
+}
+
+void OpSpec::ExpectType(int i, Type expected) {
+  if (has_input(i) && type(i) != expected) {
+    RefuseInputs("input ", i, " is ", type(i), ", and only ", expected, " is supported");
+  }
+}
+
+void OpSpec::ExpectIndices(int i) {
+  if (type(i) != Type{DType::kI32}) ExpectDType(i, DType::kI64);
+}
+
+void OpSpec::ExpectPlain(int i) {
+  if (has_input(i) && !type(i).is_plain()) RefuseType(i);
+}
+
+void OpSpec::ExpectTensor(int i) {
+  if (type(i).is_sequence) RefuseType(i);
+}
+
+void OpSpec::RefuseType(int i) {
+  RefuseInputs("input ", i, " is ", type(i), ", which is not supported");
+}
+
+void OpSpec::SetOutputType(Type type, size_t output) {
+  if (output < output_types_.size()) output_types_[output] = type;
+}
+
+std::vector<std::string> OpSpec::Causes() const {
+  std::vector<std::string> causes = causes_;
+  for (const auto& [name, value] : node_.attributes) {
+    if (!read_.contains(name)) {
+      causes.push_back(Cat("the attribute ", Quoted(name), " is unsupported or has the wrong type"));
+    }
+  }
+  return causes;
+}
+
+}  // namespace stator
