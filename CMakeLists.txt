@@ -45,4 +45,17 @@ target_include_directories(stator_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(stator_options INTERFACE
   -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 
+# Generated headers, which the linter needs without a whole build.
+add_custom_target(stator_generated)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+
 add_subdirectory(kernels)
+add_subdirectory(runtime)
+if(EXISTS ${PROJECT_SOURCE_DIR}/server/CMakeLists.txt)
+  add_subdirectory(server)
+endif()
+
+if(STATOR_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -84,10 +84,9 @@ MapFn FindAmong(MapOp op) {
 
 MapFn FindMap(MapOp op, ElementType type) {
   using enum MapOp;
-  const MapFn simd =
-      FindAmong<kAbs, kElu, kErf, kExp, kGelu, kGeluTanh, kHardSigmoid, kHardSwish, kLeakyRelu,
-                kNeg, kReciprocal, kRelu, kSigmoid, kSilu, kSqrt, kTanh, kAdd, kDiv, kMax, kMin,
-                kMul, kPRelu, kSub, kClip>(op);
+  const MapFn simd = FindAmong<kAbs, kElu, kErf, kExp, kGelu, kGeluTanh, kHardSigmoid, kHardSwish,
+                               kLeakyRelu, kNeg, kReciprocal, kRelu, kSigmoid, kSilu, kSqrt, kTanh,
+                               kAdd, kDiv, kMax, kMin, kMul, kPRelu, kSub, kClip>(op);
   return type == ElementType::kF32 && simd != nullptr ? simd : FindScalarMap(op, type);
 }
 

@@ -71,7 +71,9 @@ HWY_INLINE Vector Tanh(Vector x) {
   return Saturate(x, 7.9F, hn::Div(hn::Mul(x, p), q));
 }
 
-HWY_INLINE Vector Sigmoid(Vector x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+HWY_INLINE Vector Sigmoid(Vector x) {
+  return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x))));
+}
 
 HWY_INLINE Vector Gelu(Vector x) {
   const Vector erf = Erf(hn::Mul(x, Splat(std::numbers::sqrt2_v<float> / 2)));

@@ -66,7 +66,8 @@ void StridedCopy(const StridedLayout& layout, const void* input, void* output, i
 }
 
 StridedCopyFn FindStridedCopy(size_t element_size) {
-  return VisitSize(element_size, []<class T>(T) -> StridedCopyFn { return StridedCopy<Opaque<T>>; });
+  return VisitSize(element_size,
+                   []<class T>(T) -> StridedCopyFn { return StridedCopy<Opaque<T>>; });
 }
 
 // Single elements are common, and too short to be worth a call.

@@ -21,10 +21,8 @@ void LogSoftmaxRow(const float* input, float* output, int64_t length) {
   const Vector maximum = RowMaximum(input, length);
   const auto shifted = [&](int64_t i, auto lanes)
                            STATOR_INLINE_LAMBDA { return hn::Sub(lanes.Load(input + i), maximum); };
-  const Vector log_sum = Splat(std::log(
-      SumOver(length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
-        return Exp(shifted(i, lanes));
-      })));
+  const Vector log_sum = Splat(std::log(SumOver(
+      length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA { return Exp(shifted(i, lanes)); })));
   ForEachVector(length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
     lanes.Store(hn::Sub(shifted(i, lanes), log_sum), output + i);
   });
@@ -79,8 +77,9 @@ void NormalizeLayer(const LayerNorm& shared_norm) {
   for (int64_t row = 0; row < norm.rows; ++row) {
     const float* input = norm.input + row * norm.length;
     float* output = norm.output + row * norm.length;
-    const float sum = SumOver(
-        norm.length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA { return lanes.Load(input + i); });
+    const float sum = SumOver(norm.length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+      return lanes.Load(input + i);
+    });
     const Vector mean = Splat(sum / length);
     const float squares = SumOver(norm.length, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
       const Vector centred = hn::Sub(lanes.Load(input + i), mean);

@@ -52,7 +52,8 @@ void ReduceColumns(const float* input, float* output, int64_t length, int64_t in
     const int64_t end = std::min(first + kRows, length);
     ForEachVector(inner, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
       Vector partial = Splat(Op::kIdentity);
-      for (int64_t r = first; r < end; ++r) partial = Op()(partial, lanes.Load(input + r * inner + i));
+      for (int64_t r = first; r < end; ++r)
+        partial = Op()(partial, lanes.Load(input + r * inner + i));
       lanes.Store(Op()(lanes.Load(output + i), partial), output + i);
     });
   }

@@ -11,7 +11,8 @@ T ReduceLine(const T* line, int64_t length, int64_t stride) {
   using enum ReduceOp;
   using Limits = std::numeric_limits<T>;
   T total = kOp == kProduct ? 1 : 0;
-  if (kOp == kMax) total = Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::min();
+  if (kOp == kMax)
+    total = Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::min();
   if (kOp == kMin) total = Limits::has_infinity ? Limits::infinity() : Limits::max();
   for (int64_t i = 0; i < length; ++i) {
     const T value = line[i * stride];

@@ -111,7 +111,8 @@ void Channelwise(const ChannelwiseWindow& shared_task, int64_t first, int64_t en
   for (int64_t row = first; row < end; ++row) {
     const int64_t y = row % window.y.output;
     const TapRange taps_y = window.y.TapsInImage(y);
-    const int64_t input_row = row / window.y.output * window.y.input + window.y.Source(y, taps_y.begin);
+    const int64_t input_row =
+        row / window.y.output * window.y.input + window.y.Source(y, taps_y.begin);
     for (int64_t x = 0; x < window.x.output;) {
       const TapRange taps_x = window.x.TapsInImage(x);
       PixelRun run = {.output = task.output + row * row_size + x * window.channels,

@@ -9,11 +9,11 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 
-#define STATOR_RETURN_IF_ERROR(expression)                                      \
-  do {                                                                          \
+#define STATOR_RETURN_IF_ERROR(expression)                                             \
+  do {                                                                                 \
     if (absl::Status stator_status = (expression); !stator_status.ok()) [[unlikely]] { \
-      return stator_status;                                                     \
-    }                                                                           \
+      return stator_status;                                                            \
+    }                                                                                  \
   } while (false)
 
 #define STATOR_PASTE_EXPANDED(a, b) a##b

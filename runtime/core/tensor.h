@@ -59,6 +59,8 @@ class Tensor {
 
 using SharedTensor = std::shared_ptr<const Tensor>;
 
-inline SharedTensor Share(Tensor tensor) { return std::make_shared<const Tensor>(std::move(tensor)); }
+inline SharedTensor Share(Tensor tensor) {
+  return std::make_shared<const Tensor>(std::move(tensor));
+}
 
 }  // namespace stator

@@ -90,7 +90,8 @@ class Compiler {
     if (value == nullptr) return kAbsent;
     if (const auto known = index_of_.find(value); known != index_of_.end()) return known->second;
     STATOR_ASSIGN_OR_RETURN(const void* address, options_.weights.Upload(*value->constant));
-    return index_of_[value] = AddValue(value->constant->view(), AddStorage({.address = address}, 0));
+    return index_of_[value] =
+               AddValue(value->constant->view(), AddStorage({.address = address}, 0));
   }
 
   int32_t AddWorkingStorage(Timing timing) {
@@ -122,7 +123,8 @@ class Compiler {
   int32_t ChooseOutputStorage(const Node& node, Timing timing, std::span<const int32_t> inputs) {
     if (node.op->traits().is_view) return program_.storage_of[inputs[0]];
     if (options_.reuse_memory && timing == Timing::kEarly) {
-      if (const int32_t storage = FindOverwritable(node, inputs); storage != kAbsent) return storage;
+      if (const int32_t storage = FindOverwritable(node, inputs); storage != kAbsent)
+        return storage;
     }
     return AddWorkingStorage(timing);
   }

@@ -159,9 +159,9 @@ OperandSpan GraphRunner::InputsOf(const ProgramNode& node) const {
 
 void GraphRunner::Observe(Observer& observer, size_t step) const {
   const ProgramNode& node = program_.nodes[program_.steps[step]];
-  observer.OnStep(step, InputsOf(node),
-                  {program_.OutputsOf(node), program_.StoragesOf(node) + 1, values_.data(),
-                   addresses_.data()});
+  observer.OnStep(
+      step, InputsOf(node),
+      {program_.OutputsOf(node), program_.StoragesOf(node) + 1, values_.data(), addresses_.data()});
 }
 
 // Names the node, and the inputs that it depends on: those are what a caller can change.

@@ -57,10 +57,9 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Build(Graph& graph, Proble
   module->signature_ = {SpecsOf(graph.inputs(), "input", problems),
                         SpecsOf(graph.outputs(), "output", problems)};
   STATOR_RETURN_IF_ERROR(problems.ToStatus());
-  STATOR_ASSIGN_OR_RETURN(module->program_,
-                          Compile(graph, {.device = *options.device,
-                                          .weights = module->weights_,
-                                          .reuse_memory = options.reuse_memory}));
+  STATOR_ASSIGN_OR_RETURN(module->program_, Compile(graph, {.device = *options.device,
+                                                            .weights = module->weights_,
+                                                            .reuse_memory = options.reuse_memory}));
   module->row_independence_ = CheckRowIndependence(graph);
   return module;
 }

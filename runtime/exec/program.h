@@ -48,8 +48,8 @@ struct ProgramNode {
 
 struct Program {
   std::vector<ProgramNode> nodes;
-  std::vector<int32_t> steps;      // Into `nodes`.
-  std::vector<ValueView> values;   // Types, and for constants shapes and sizes too.
+  std::vector<int32_t> steps;       // Into `nodes`.
+  std::vector<ValueView> values;    // Types, and for constants shapes and sizes too.
   std::vector<int32_t> storage_of;  // By value.
   std::vector<Storage> storages;
   std::vector<int32_t> operand_values;

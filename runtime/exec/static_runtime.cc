@@ -21,6 +21,8 @@ absl::Status StaticRuntime::Run(std::span<const ValueView> inputs, OutputSink si
   return status;
 }
 
-void StaticRuntime::Trim() { runner_ = std::make_unique<GraphRunner>(module_->program(), resources_); }
+void StaticRuntime::Trim() {
+  runner_ = std::make_unique<GraphRunner>(module_->program(), resources_);
+}
 
 }  // namespace stator

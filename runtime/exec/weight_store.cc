@@ -4,7 +4,8 @@ namespace stator {
 
 absl::StatusOr<const void*> WeightStore::Upload(const Tensor& source) {
   const ValueView view = source.view();
-  return Store(source, "", view.bytes, [&](void* to) { device_.Upload(view.data, to, view.bytes); });
+  return Store(source, "", view.bytes,
+               [&](void* to) { device_.Upload(view.data, to, view.bytes); });
 }
 
 absl::StatusOr<const void*> WeightStore::Store(const Tensor& source, std::string format,

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,8 +20,15 @@ class Op;
 struct Node;
 
 using Ints = std::vector<int64_t>;
-using Attribute = std::variant<int64_t, float, std::string, Ints, SharedTensor, std::shared_ptr<Graph>>;
+using Attribute =
+    std::variant<int64_t, float, std::string, Ints, SharedTensor, std::shared_ptr<Graph>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// Starts the names of the operators and attributes that only importers and passes may write.
+inline constexpr std::string_view kOwnPrefix = "stator.";
+
+// On a node that runs subgraphs: how many of its first inputs change shape on their way in.
+inline constexpr const char* kVaryingInputs = "stator.varying_inputs";
 
 struct Value {
   std::string name;
@@ -36,9 +44,15 @@ struct Value {
   std::string defect;
 
   bool has_one_use() const { return users.size() == 1; }
+
+  // The number, if this is an FP32 constant of rank 0.
+  std::optional<float> AsScalar() const {
+    if (!constant || type.dtype != DType::kF32 || shape.rank() != 0) return std::nullopt;
+    return constant->as<float>().front();
+  }
 };
 
-// Operators have the names and meaning of the newest ONNX opset; our own start with "stator.".
+// Operators have the names and meaning of the newest ONNX opset, or kOwnPrefix.
 // A subgraph attribute takes the node's inputs as its own, one for one, and reads nothing else.
 struct Node {
   std::string name;

@@ -55,6 +55,9 @@ class ShapeContext {
   ShapeContext(ValueView* values, std::span<const int32_t> inputs, std::span<const int32_t> outputs)
       : values_(values), inputs_(inputs), outputs_(outputs) {}
 
+  // False at load. Once true, shapes are numbers and the inputs in OpTraits::bind_reads have data.
+  bool is_bound() const { return is_bound_; }
+
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int i) const { return i < input_count() && inputs_[i] != kAbsent; }
   // Has data only if the input is in OpTraits::bind_reads, and at load only if that is known.
@@ -64,11 +67,17 @@ class ShapeContext {
 
   int output_count() const { return static_cast<int>(outputs_.size()); }
   Shape& output(int i = 0) const { return values_[outputs_[i]].shape; }
-  // The shape rule sets this for strings and sequences. For plain tensors it follows from the shape.
+  // The shape rule sets this for strings and sequences. For plain tensors it follows from the
+  // shape.
   size_t& output_bytes(int i = 0) const { return values_[outputs_[i]].bytes; }
+
+  // The axis of output 0 that `axis` of input `i` meets when both are aligned at their ends.
+  int AlignedAxis(int i, int axis) const { return axis + output().rank() - shape(i).rank(); }
 
  protected:
   Type output_type(int i) const { return values_[outputs_[i]].type; }
+
+  bool is_bound_ = false;
 
  private:
   ValueView* values_;
@@ -86,7 +95,9 @@ struct Resources {
 class BindContext : public ShapeContext {
  public:
   BindContext(const ShapeContext& shapes, const Resources& resources, const ExecutionMode& mode)
-      : ShapeContext(shapes), resources_(resources), mode_(mode) {}
+      : ShapeContext(shapes), resources_(resources), mode_(mode) {
+    is_bound_ = true;
+  }
 
   // Checks the shapes that the rule gave, and sets the sizes of plain outputs.
   absl::Status SizeOutputs();
@@ -96,7 +107,8 @@ class BindContext : public ShapeContext {
   int LanesFor(double multiply_adds) const {
     // About 50 microseconds of work, which is what it can take to wake a thread.
     constexpr double kMinPerLane = 2e6;
-    return static_cast<int>(std::clamp<double>(multiply_adds / kMinPerLane, 1, resources_.max_lanes));
+    return static_cast<int>(
+        std::clamp<double>(multiply_adds / kMinPerLane, 1, resources_.max_lanes));
   }
 
   // Reserves working memory for the step, and returns its offset for Frame::scratch(). A double,

@@ -93,14 +93,18 @@ class Op {
 
 // The usual operator. `Self` provides
 //   struct Params;
-//   void Configure(BindContext&, Params&) const;  // After the shape rule, unless outputs are empty.
-//   void Run(const Params&, Frame&) const;
+//   void Configure(BindContext&, Params&) const;  // After the shape rule, unless outputs are
+//   empty. void Run(const Params&, Frame&) const;
+// and, if its parameters need memory, `void Initialize(Params&) const`.
 template <class Self>
 class KernelOp : public Op {
  public:
   std::unique_ptr<OpState> NewState(const Resources& /*resources*/) const final {
     auto state = std::make_unique<State>();
     state->op = static_cast<const Self*>(this);
+    if constexpr (requires { state->op->Initialize(state->params); }) {
+      state->op->Initialize(state->params);
+    }
     return state;
   }
 

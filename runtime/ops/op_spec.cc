@@ -13,7 +13,8 @@ DType OpSpec::DTypeAttribute(std::string_view name) {
   // Importers write the name of the type, whatever number their format has for it.
   const auto text = Required<std::string>(name);
   const DType parsed = ParseDType(text);
-  if (parsed == DType::kUndefined && !text.empty()) Refuse(Quoted(text), " is not a supported type");
+  if (parsed == DType::kUndefined && !text.empty())
+    Refuse(Quoted(text), " is not a supported type");
   return parsed;
 }
 
@@ -52,7 +53,8 @@ std::vector<std::string> OpSpec::Causes() const {
   std::vector<std::string> causes = causes_;
   for (const auto& [name, value] : node_.attributes) {
     if (!read_.contains(name)) {
-      causes.push_back(Cat("the attribute ", Quoted(name), " is unsupported or has the wrong type"));
+      causes.push_back(
+          Cat("the attribute ", Quoted(name), " is unsupported or has the wrong type"));
     }
   }
   return causes;

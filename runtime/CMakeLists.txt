@@ -1,0 +1,71 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/proto/onnx.pb.cc ${generated}/proto/onnx.pb.h
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated}
+          ${PROJECT_SOURCE_DIR}/proto/onnx.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/onnx.proto)
+add_library(stator_onnx_proto STATIC ${generated}/proto/onnx.pb.cc)
+target_include_directories(stator_onnx_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(stator_onnx_proto PUBLIC protobuf::libprotobuf)
+add_dependencies(stator_generated stator_onnx_proto)
+
+add_library(stator_runtime STATIC
+  core/broadcast.cc
+  core/dim.cc
+  core/dtype.cc
+  core/problems.cc
+  core/shape.cc
+  core/status.cc
+  device/chunk_pool.cc
+  device/cpu_device.cc
+  exec/arena.cc
+  exec/compiler.cc
+  exec/graph_runner.cc
+  exec/memory_planner.cc
+  exec/module.cc
+  exec/parallel.cc
+  exec/static_runtime.cc
+  exec/timing.cc
+  exec/weight_store.cc
+  graph/builder.cc
+  graph/graph.cc
+  import/onnx.cc
+  import/onnx_functions.cc
+  import/onnx_tensor.cc
+  import/onnx_upgrade.cc
+  ops/attention.cc
+  ops/concat.cc
+  ops/contexts.cc
+  ops/control_flow.cc
+  ops/conv.cc
+  ops/elementwise.cc
+  ops/elementwise_program.cc
+  ops/epilogue.cc
+  ops/gather.cc
+  ops/generators.cc
+  ops/matmul.cc
+  ops/normalization.cc
+  ops/op_spec.cc
+  ops/op_table.cc
+  ops/pool.cc
+  ops/reduce.cc
+  ops/sequence.cc
+  ops/strided.cc
+  ops/views.cc
+  ops/window_attributes.cc
+  passes/activations.cc
+  passes/analyzer.cc
+  passes/attention.cc
+  passes/chains.cc
+  passes/epilogues.cc
+  passes/inference.cc
+  passes/layer_norm.cc
+  passes/layout.cc
+  passes/node_operands.cc
+  passes/pattern.cc
+  passes/pipeline.cc
+  passes/row_independence.cc
+  passes/transposes.cc)
+target_link_libraries(stator_runtime
+  PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
+  PRIVATE stator_onnx_proto TBB::tbb)

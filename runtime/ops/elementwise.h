@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/ops/elementwise_program.h"
+#include "runtime/ops/op.h"
+#include "runtime/ops/op_spec.h"
+
+namespace stator::ops {
+
+// Every elementwise operator: one function, or a fused chain of them.
+class ElementwiseOp final : public KernelOp<ElementwiseOp> {
+ public:
+  using Params = ElementwiseProgram::Binding;
+
+  ElementwiseOp(ElementwiseProgram program, std::string detail);
+
+  // The function of an elementwise node that is not a chain, for the device of `kernels`.
+  static ElementwiseProgram::Instruction InstructionOf(const Node& node,
+                                                       const kernels::KernelSet& kernels);
+
+  absl::Status InferShapes(ShapeContext& context) const override;
+  std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override;
+  std::string Detail() const override { return detail_; }
+  void Configure(BindContext& context, Params& params) const;
+  void Run(const Params& params, Frame& frame) const;
+
+ private:
+  ElementwiseProgram program_;
+  std::string detail_;
+};
+
+}  // namespace stator::ops

@@ -1,0 +1,73 @@
+#include "runtime/ops/elementwise_program.h"
+
+#include "runtime/core/broadcast.h"
+
+namespace stator::ops {
+
+using Access = ElementwiseProgram::Binding::Access;
+
+int ElementwiseProgram::AddInput(size_t element_size, const kernels::KernelSet& kernels) {
+  assert(inputs_.size() < kMaxInputs);
+  inputs_.push_back({element_size, kernels.find_strided_copy(element_size)});
+  return static_cast<int>(inputs_.size()) - 1;
+}
+
+int ElementwiseProgram::AddInstruction(const Instruction& instruction) {
+  assert(instructions_.size() < kMaxInstructions);
+  instructions_.push_back(instruction);
+  return kMaxInputs + static_cast<int>(instructions_.size()) - 1;
+}
+
+void ElementwiseProgram::Bind(std::span<const Shape* const> inputs, const Shape& output,
+                              BindContext& context, Binding& binding) const {
+  // 2 KiB of FP32: a dozen registers fit a 32 KiB L1 cache, and a call per block is negligible.
+  constexpr int64_t kBlock = 512;
+  binding.count = output.elements();
+  binding.block = std::min(binding.count, kBlock);
+  const auto reserve = [&](size_t element_size) {
+    return context.ReserveScratch(static_cast<double>(binding.block * element_size));
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const int64_t count = inputs[i]->elements();
+    binding.access[i] = Access::kDense;
+    if (count == binding.count) continue;
+    binding.access[i] = count == 1 ? Access::kUniform : Access::kStrided;
+    BroadcastLayout(*inputs[i], output, binding.layouts[i]);
+    binding.scratch_offsets[i] = reserve(inputs_[i].element_size);
+  }
+  for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
+    binding.scratch_offsets[kMaxInputs + i] = reserve(instructions_[i].result_size);
+  }
+}
+
+void ElementwiseProgram::Run(const Binding& binding, const void* const* inputs, void* output,
+                             Frame& frame) const {
+  std::array<const void*, kMaxInputs + kMaxInstructions> registers;
+  const size_t input_count = inputs_.size();
+  const size_t last = instructions_.size() - 1;
+  for (int64_t first = 0; first < binding.count; first += binding.block) {
+    const int64_t count = std::min(binding.block, binding.count - first);
+    for (size_t i = 0; i < input_count; ++i) {
+      if (binding.access[i] == Access::kDense) {
+        registers[i] = static_cast<const std::byte*>(inputs[i]) + first * inputs_[i].element_size;
+      } else if (binding.access[i] == Access::kStrided || first == 0) {
+        void* block = frame.scratch(binding.scratch_offsets[i]);
+        inputs_[i].copy(binding.layouts[i], inputs[i], block, first, count);
+        registers[i] = block;
+      }
+    }
+    for (size_t i = 0; i <= last; ++i) {
+      const Instruction& step = instructions_[i];
+      void* result = i == last ? static_cast<std::byte*>(output) + first * step.result_size
+                               : frame.scratch(binding.scratch_offsets[kMaxInputs + i]);
+      if (!step.function({registers[step.operands[0]], registers[step.operands[1]],
+                          registers[step.operands[2]], result, count, step.alpha, step.beta})) {
+        frame.Fail(Invalid("integer division by zero"));
+        return;
+      }
+      registers[kMaxInputs + i] = result;
+    }
+  }
+}
+
+}  // namespace stator::ops

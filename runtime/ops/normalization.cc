@@ -1,0 +1,154 @@
+// Softmax and the normalisation layers.
+#include "runtime/ops/factories.h"
+
+namespace stator::ops {
+namespace {
+
+// An operator that keeps its input's shape and works along `axis`, or along all axes from it on.
+template <class Self>
+class AlongAxis : public KernelOp<Self> {
+ public:
+  absl::Status InferShapes(ShapeContext& context) const override {
+    context.output() = context.shape(0);
+    return ResolveAxis(axis_, context.shape(0).rank()).status();
+  }
+
+  std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override {
+    const int own = *ResolveAxis(axis_, context.shape(0).rank());
+    const bool apart = input == 0 && (to_the_end_ ? axis < own : axis != own);
+    return apart ? std::optional(axis) : std::nullopt;
+  }
+
+ protected:
+  AlongAxis(OpSpec& spec, bool to_the_end)
+      : KernelOp<Self>({.may_overwrite = InputSet::Only(0)}),
+        axis_(spec.Int("axis", -1)),
+        to_the_end_(to_the_end) {
+    for (int i = 0; i < spec.input_count(); ++i) spec.ExpectDType(i, DType::kF32);
+  }
+
+  int Axis(const Shape& shape) const { return *ResolveAxis(axis_, shape.rank()); }
+
+  kernels::AxisSplit Split(const Shape& shape) const {
+    const kernels::AxisSplit split = shape.SplitAt(Axis(shape));
+    return to_the_end_ ? kernels::AxisSplit{split.outer, split.length * split.inner, 1} : split;
+  }
+
+ private:
+  int64_t axis_;
+  bool to_the_end_;
+};
+
+class Softmax final : public AlongAxis<Softmax> {
+ public:
+  using Params = kernels::AxisSplit;
+
+  Softmax(OpSpec& spec, bool logarithm)
+      : AlongAxis(spec, spec.Flag("stator.flatten")),
+        softmax_(logarithm ? spec.kernels().norm.log_softmax : spec.kernels().norm.softmax) {}
+
+  void Configure(BindContext& context, Params& params) const { params = Split(context.shape(0)); }
+
+  void Run(const Params& params, Frame& frame) const {
+    softmax_(params, frame.input<float>(0), frame.output<float>());
+  }
+
+ private:
+  kernels::SoftmaxFn softmax_;
+};
+
+// The optional scale and bias have one element for each that is normalised together.
+class LayerNorm final : public AlongAxis<LayerNorm> {
+ public:
+  using Params = kernels::AxisSplit;
+
+  explicit LayerNorm(OpSpec& spec)
+      : AlongAxis(spec, true),
+        normalize_(spec.kernels().norm.layer_norm),
+        epsilon_(spec.Required<float>("epsilon")),
+        has_scale_(spec.has_input(1)),
+        has_bias_(spec.has_input(2)) {}
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    STATOR_RETURN_IF_ERROR(AlongAxis::InferShapes(context));
+    const Shape& input = context.shape(0);
+    for (const int i : {1, 2}) {
+      if (context.has_input(i) &&
+          context.shape(i).Count().Contradicts(input.Product(Axis(input), input.rank()))) {
+        return Invalid("weights of shape ", context.shape(i), " do not suit ", input);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void Configure(BindContext& context, Params& params) const { params = Split(context.shape(0)); }
+
+  void Run(const Params& params, Frame& frame) const {
+    normalize_({.input = frame.input<float>(0),
+                .output = frame.output<float>(),
+                .scale = has_scale_ ? frame.input<float>(1) : nullptr,
+                .bias = has_bias_ ? frame.input<float>(2) : nullptr,
+                .rows = params.outer,
+                .length = params.length,
+                .epsilon = epsilon_});
+  }
+
+ private:
+  void (*normalize_)(const kernels::LayerNorm&);
+  float epsilon_;
+  bool has_scale_;
+  bool has_bias_;
+};
+
+constexpr float kDefaultEpsilon = 1e-5F;
+
+// input * scale + bias, where both run along axis 1.
+Value* ApplyPerChannel(OpSpec& spec, Builder& builder, Value* input, Value* scale, Value* bias) {
+  const int rank = spec.input(0)->shape.rank();
+  if (rank < 2) {
+    spec.RefuseInputs("the input's rank must be known at load, and at least 2");
+    return nullptr;
+  }
+  Ints shape(rank - 1, 1);
+  shape.front() = -1;
+  const auto aligned = [&](Value* vector) {
+    return builder.Emit("Reshape", {vector, builder.IntList(shape)});
+  };
+  return builder.Emit("Add", {builder.Emit("Mul", {input, aligned(scale)}), aligned(bias)});
+}
+
+}  // namespace
+
+std::unique_ptr<Op> MakeSoftmax(OpSpec& spec) { return Make<Softmax, false>(spec); }
+std::unique_ptr<Op> MakeLogSoftmax(OpSpec& spec) { return Make<Softmax, true>(spec); }
+std::unique_ptr<Op> MakeLayerNorm(OpSpec& spec) { return Make<LayerNorm>(spec); }
+
+// Scale and bias may broadcast in any way. Fusion takes them back in when they are plain vectors.
+Value* LowerLayerNorm(OpSpec& spec, Builder& builder) {
+  if (spec.Int("stash_type", 1) != 1) spec.Refuse("only FP32 is supported as 'stash_type'");
+  Value* result = builder.Emit(
+      "stator.LayerNorm", {spec.input(0)},
+      {{"axis", spec.Int("axis", -1)}, {"epsilon", spec.Get("epsilon", kDefaultEpsilon)}});
+  result = builder.Emit("Mul", {result, spec.input(1)});
+  return spec.has_input(2) ? builder.Emit("Add", {result, spec.input(2)}) : result;
+}
+
+Value* LowerInstanceNorm(OpSpec& spec, Builder& builder) {
+  Value* normalized =
+      builder.Emit("stator.LayerNorm", {spec.input(0)},
+                   {{"axis", int64_t{2}}, {"epsilon", spec.Get("epsilon", kDefaultEpsilon)}});
+  return ApplyPerChannel(spec, builder, normalized, spec.input(1), spec.input(2));
+}
+
+Value* LowerBatchNorm(OpSpec& spec, Builder& builder) {
+  spec.Ignore("momentum");
+  if (spec.Flag("training_mode")) spec.Refuse("training mode is not supported");
+  if (!spec.Flag("spatial", true)) spec.Refuse("only spatial statistics are supported");
+  Value* epsilon = builder.Scalar(spec.Get("epsilon", kDefaultEpsilon), spec.dtype(4));
+  Value* deviation = builder.Emit("Sqrt", {builder.Emit("Add", {spec.input(4), epsilon})});
+  Value* scale = builder.Emit("Div", {spec.input(1), deviation});
+  Value* bias = builder.Emit("Sub", {spec.input(2), builder.Emit("Mul", {spec.input(3), scale})});
+  return ApplyPerChannel(spec, builder, spec.input(0), scale, bias);
+}
+
+}  // namespace stator::ops

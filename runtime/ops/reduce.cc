@@ -1,0 +1,176 @@
+// Reductions over any set of axes.
+#include "runtime/ops/axis_set.h"
+#include "runtime/ops/factories.h"
+
+namespace stator::ops {
+namespace {
+
+using kernels::ReduceOp;
+
+Shape Reduced(const Shape& shape, AxisSet axes, bool keep_dims) {
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!axes.Has(axis) || keep_dims) result.Append(axes.Has(axis) ? 1 : shape.dim(axis));
+  }
+  return result;
+}
+
+std::optional<int> SurvivingAxis(int axis, AxisSet axes, bool keep_dims) {
+  if (axes.Has(axis)) return std::nullopt;
+  return keep_dims ? axis : axis - axes.CountBelow(axis);
+}
+
+// Each run of neighbouring axes is one pass of the kernel, innermost first.
+class Reduce final : public KernelOp<Reduce> {
+ public:
+  struct Pass {
+    kernels::AxisSplit split;
+    size_t scratch_offset;  // Of its result, unless it is the last.
+  };
+  struct Params {
+    std::array<Pass, (kMaxRank + 1) / 2> passes;
+    int pass_count;
+  };
+
+  Reduce(OpSpec& spec, ReduceOp op)
+      : KernelOp({.bind_reads = InputSet::Only(1)}),
+        reduce_(spec.ExpectKernel(spec.kernels().find_reduce(op, spec.dtype(0)))),
+        element_size_(ElementSize(spec.dtype(0))),
+        keep_dims_(spec.Flag("keepdims", true)),
+        none_means_none_(spec.Flag("noop_with_empty_axes")) {
+    spec.ExpectPlain(0);
+    spec.ExpectIndices(1);
+    // A mean of means would round once for each pass.
+    if (op == ReduceOp::kMean && spec.dtype(0) != DType::kF64) spec.ExpectDType(0, DType::kF32);
+  }
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    if (context.has_input(1) && !context.ints(1).all_numbers()) return absl::OkStatus();
+    STATOR_ASSIGN_OR_RETURN(const AxisSet axes, Axes(context));
+    context.output() = Reduced(context.shape(0), axes, keep_dims_);
+    return absl::OkStatus();
+  }
+
+  std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override {
+    return input == 0 ? SurvivingAxis(axis, *Axes(context), keep_dims_) : std::nullopt;
+  }
+
+  void Configure(BindContext& context, Params& params) const {
+    const Shape& shape = context.shape(0);
+    const AxisSet axes = *Axes(context);
+    params.pass_count = 0;
+    int64_t inner = 1;
+    for (int end = shape.rank(); end > 0;) {
+      int begin = end;
+      while (begin > 0 && axes.Has(begin - 1)) --begin;
+      if (begin == end) {
+        inner *= shape[--end];
+        continue;
+      }
+      Pass& pass = params.passes[params.pass_count++];
+      pass.split = {shape.Product(0, begin).bits(), shape.Product(begin, end).bits(), inner};
+      if (axes.CountBelow(begin) > 0) {
+        pass.scratch_offset =
+            context.ReserveScratch(static_cast<double>(pass.split.outer * inner * element_size_));
+      }
+      end = begin;
+    }
+    if (params.pass_count == 0) params.passes[params.pass_count++].split = {1, 1, inner};
+  }
+
+  void Run(const Params& params, Frame& frame) const {
+    const void* from = frame.input(0);
+    for (int i = 0; i < params.pass_count; ++i) {
+      const Pass& pass = params.passes[i];
+      void* to = i + 1 == params.pass_count ? frame.output() : frame.scratch(pass.scratch_offset);
+      if (pass.split.outer != 0) reduce_(pass.split, from, to);
+      from = to;
+    }
+  }
+
+ private:
+  absl::StatusOr<AxisSet> Axes(const ShapeContext& context) const {
+    const int rank = context.shape(0).rank();
+    if (context.has_input(1) && context.ints(1).size() > 0)
+      return AxisSet::Of(context.ints(1), rank);
+    return none_means_none_ ? AxisSet() : AxisSet::All(rank);
+  }
+
+  kernels::ReduceFn reduce_;
+  size_t element_size_;
+  bool keep_dims_;
+  bool none_means_none_;
+};
+
+class ArgReduce final : public KernelOp<ArgReduce> {
+ public:
+  using Params = kernels::AxisSplit;
+
+  ArgReduce(OpSpec& spec, ReduceOp op)
+      : reduce_(spec.ExpectKernel(spec.kernels().find_arg_reduce(op, spec.dtype(0)))),
+        axis_(spec.Int("axis", 0)),
+        keep_dims_(spec.Flag("keepdims", true)),
+        last_(spec.Flag("select_last_index")) {
+    spec.ExpectPlain(0);
+    spec.SetOutputType({DType::kI64});
+  }
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    const Shape& shape = context.shape(0);
+    STATOR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, shape.rank()));
+    if (shape.dim(axis).Is(0)) return Invalid("an empty axis has no extreme");
+    context.output() = Reduced(shape, Axes(shape), keep_dims_);
+    return absl::OkStatus();
+  }
+
+  std::optional<int> BatchAxis(const ShapeContext& context, int /*input*/,
+                               int axis) const override {
+    return SurvivingAxis(axis, Axes(context.shape(0)), keep_dims_);
+  }
+
+  void Configure(BindContext& context, Params& params) const {
+    params = context.shape(0).SplitAt(*ResolveAxis(axis_, context.shape(0).rank()));
+  }
+
+  void Run(const Params& params, Frame& frame) const {
+    reduce_(params, last_, frame.input(0), frame.output<int64_t>());
+  }
+
+ private:
+  AxisSet Axes(const Shape& shape) const {
+    AxisSet axes;
+    axes.Add(*ResolveAxis(axis_, shape.rank()));
+    return axes;
+  }
+
+  kernels::ArgReduceFn reduce_;
+  int64_t axis_;
+  bool keep_dims_;
+  bool last_;
+};
+
+Value* SumOf(OpSpec& spec, Builder& builder, Value* terms) {
+  return builder.Emit("ReduceSum", {terms, spec.input(1)}, spec.TakeAttributes());
+}
+
+}  // namespace
+
+std::unique_ptr<Op> MakeReduce(OpSpec& spec, ReduceOp op) {
+  return std::make_unique<Reduce>(spec, op);
+}
+std::unique_ptr<Op> MakeArgMax(OpSpec& spec) { return Make<ArgReduce, ReduceOp::kMax>(spec); }
+std::unique_ptr<Op> MakeArgMin(OpSpec& spec) { return Make<ArgReduce, ReduceOp::kMin>(spec); }
+
+Value* LowerReduceL1(OpSpec& spec, Builder& builder) {
+  return SumOf(spec, builder, builder.Emit("Abs", {spec.input(0)}));
+}
+
+Value* LowerReduceSumSquare(OpSpec& spec, Builder& builder) {
+  return SumOf(spec, builder, builder.Emit("Mul", {spec.input(0), spec.input(0)}));
+}
+
+Value* LowerReduceL2(OpSpec& spec, Builder& builder) {
+  return builder.Emit("Sqrt", {LowerReduceSumSquare(spec, builder)});
+}
+
+}  // namespace stator::ops

@@ -1,0 +1,125 @@
+#include "runtime/passes/analyzer.h"
+
+#include "runtime/device/cpu_device.h"
+#include "runtime/passes/inference.h"
+
+namespace stator {
+
+std::vector<Graph*> SubgraphsOf(const Node& node) {
+  std::vector<Graph*> subgraphs;
+  if (!node.attributes.contains(kVaryingInputs)) return subgraphs;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
+      subgraphs.push_back(graph->get());
+    }
+  }
+  return subgraphs;
+}
+
+void Analyzer::AnalyzeModel(Graph& graph) {
+  // Two dimensions with the same name in a file need not be equal, so none shares a symbol.
+  for (const Port& input : graph.inputs()) {
+    Shape& shape = input.value->shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (!shape.dim(axis).is_number()) shape.Set(axis, symbols_.Next());
+    }
+  }
+  AnalyzeGraph(graph);
+}
+
+void Analyzer::AnalyzeGraph(Graph& graph) {
+  graph.Sweep();  // A model is judged by what it uses.
+  for (const Value& value : graph.values()) {
+    if (!value.defect.empty() && !value.users.empty()) {
+      problems_.Add(Cat("value ", Quoted(value.name)), value.defect);
+    }
+  }
+  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
+    AnalyzeNode(graph, node);
+  }
+  graph.Sweep();
+}
+
+void Analyzer::AnalyzeSubgraphs(const Node& node) {
+  const auto varying = static_cast<size_t>(node.Get<int64_t>(kVaryingInputs, 0));
+  ++subgraph_depth_;
+  for (Graph* subgraph : SubgraphsOf(node)) {
+    for (size_t i = 0; i < std::min(node.inputs.size(), subgraph->inputs().size()); ++i) {
+      if (node.inputs[i] == nullptr) continue;
+      Value& parameter = *subgraph->inputs()[i].value;
+      parameter.type = node.inputs[i]->type;
+      parameter.shape = i < varying ? Shape::UnknownRank() : node.inputs[i]->shape;
+    }
+    AnalyzeGraph(*subgraph);
+  }
+  --subgraph_depth_;
+}
+
+void Analyzer::AnalyzeNode(Graph& graph, Graph::Position position) {
+  Node& node = *position;
+  AnalyzeSubgraphs(node);
+  const OpEntry* entry = FindOp(node.type);
+  if (entry == nullptr) {
+    problems_.Add(Cat("node ", Quoted(node.name)),
+                  Cat("the operator ", node.source_type, " is not supported"));
+    return;
+  }
+  if (!node.defect.empty()) {
+    problems_.Add(Describe(node), node.defect);
+    return;
+  }
+  if (!CheckArity(node, *entry) || Lower(graph, position, *entry)) return;
+
+  OpSpec spec(node, CpuDevice::Default().kernels());
+  node.op = entry->make(spec);
+  if (!Accept(spec)) return;
+  for (size_t i = 0; i < node.outputs.size(); ++i) node.outputs[i]->type = spec.output_types()[i];
+  // A branch may be invalid for the very shapes that keep it from being taken.
+  if (const absl::Status status = InferShapes(node, symbols_);
+      !status.ok() && subgraph_depth_ == 0) {
+    problems_.Add(Describe(node), std::string(status.message()));
+    return;
+  }
+  InferContents(node);
+  if (FoldToConstants(node)) Graph::Erase(node);
+}
+
+bool Analyzer::CheckArity(Node& node, const OpEntry& entry) {
+  const int64_t inputs = std::ssize(node.inputs);
+  const int64_t required = entry.max_inputs == OpEntry::kMany ? inputs : entry.min_inputs;
+  if (inputs < entry.min_inputs || inputs > entry.max_inputs ||
+      std::count(node.inputs.begin(), node.inputs.begin() + required, nullptr) > 0) {
+    problems_.Add(Describe(node), "a required input is missing, or there are too many");
+    return false;
+  }
+  for (; std::ssize(node.outputs) > entry.max_outputs; node.outputs.pop_back()) {
+    if (!node.outputs.back()->users.empty()) {
+      problems_.Add(Describe(node), Cat("output ", node.outputs.size() - 1, " is not supported"));
+      return false;
+    }
+    node.outputs.back()->producer = nullptr;
+  }
+  return true;
+}
+
+bool Analyzer::Lower(Graph& graph, Graph::Position position, const OpEntry& entry) {
+  if (entry.lower == nullptr) return false;
+  OpSpec spec(*position, CpuDevice::Default().kernels());
+  const auto analyze = [&](Graph::Position added) { AnalyzeNode(graph, added); };
+  Builder builder(graph, position, analyze);
+  Value* result = entry.lower(spec, builder);
+  if (result == nullptr && entry.make != nullptr) return false;
+  if (Accept(spec) && result != nullptr) {
+    graph.Replace(position->output(), result);
+    Graph::Erase(*position);
+  }
+  return true;
+}
+
+bool Analyzer::Accept(const OpSpec& spec) {
+  const std::vector<std::string> causes = spec.Causes();
+  for (const std::string& cause : causes) problems_.Add(Describe(spec.node()), cause);
+  return causes.empty() && spec.inputs_are_typed();
+}
+
+}  // namespace stator

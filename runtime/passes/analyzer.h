@@ -1,0 +1,36 @@
+#pragma once
+
+#include "runtime/core/problems.h"
+#include "runtime/graph/graph.h"
+#include "runtime/ops/op_table.h"
+
+namespace stator {
+
+// Walks a graph once, in order. Each node is checked, then lowered to others, or given its operator
+// and its outputs' types and shapes, and folded if it is constant. A node that is refused leaves
+// its outputs untyped and the walk goes on, so that one load finds every problem. Not thread-safe.
+class Analyzer {
+ public:
+  explicit Analyzer(Problems& problems) : problems_(problems) {}
+
+  void AnalyzeModel(Graph& graph);
+  // For a node that a pass has added.
+  void AnalyzeNode(Graph& graph, Graph::Position position);
+
+ private:
+  void AnalyzeGraph(Graph& graph);
+  void AnalyzeSubgraphs(const Node& node);
+  bool CheckArity(Node& node, const OpEntry& entry);
+  // Returns whether the node has been dealt with.
+  bool Lower(Graph& graph, Graph::Position position, const OpEntry& entry);
+  bool Accept(const OpSpec& spec);
+
+  Problems& problems_;
+  SymbolSource symbols_;
+  int subgraph_depth_ = 0;
+};
+
+// The graphs that a node runs, such as a Loop's body.
+std::vector<Graph*> SubgraphsOf(const Node& node);
+
+}  // namespace stator

@@ -1,0 +1,78 @@
+#include "runtime/passes/pipeline.h"
+
+#include "runtime/passes/analyzer.h"
+#include "runtime/passes/rules.h"
+
+namespace stator {
+namespace {
+
+using namespace rules;  // NOLINT(google-build-using-namespace)
+
+class Rewriter {
+ public:
+  Rewriter(Graph& graph, Analyzer& analyzer, const Problems& problems)
+      : graph_(graph), analyzer_(analyzer), problems_(problems) {}
+
+  // Offers each node to the rules until one takes it. What a rule emits is seen by later nodes, so
+  // one walk is enough for a product to gather its bias, its residual and its activation.
+  void Forwards(std::initializer_list<Rule*> rules) {
+    for (auto node = graph_.nodes().begin(); node != graph_.nodes().end(); ++node)
+      Offer(node, rules);
+    graph_.Sweep();
+  }
+
+  void Backwards(std::initializer_list<Rule*> rules) {
+    for (auto node = graph_.nodes().end(); node != graph_.nodes().begin();) Offer(--node, rules);
+    graph_.Sweep();
+  }
+
+ private:
+  void Offer(Graph::Position node, std::initializer_list<Rule*> rules) {
+    if (node->erased || !problems_.empty()) return;
+    const auto analyze = [&](Graph::Position added) { analyzer_.AnalyzeNode(graph_, added); };
+    Builder builder(graph_, node, analyze);
+    for (Rule* rule : rules) {
+      Value* original = node->output();
+      Value* replacement = rule(*node, builder);
+      if (replacement == nullptr) continue;
+      // Later nodes know the value's dimensions by the original's symbols.
+      if (replacement->producer != nullptr && original->shape.has_rank()) {
+        replacement->shape = original->shape;
+      }
+      graph_.Replace(original, replacement);
+      Graph::EraseIfUnused(original);
+      return;
+    }
+  }
+
+  Graph& graph_;
+  Analyzer& analyzer_;
+  const Problems& problems_;
+};
+
+void Fuse(Graph& graph, Analyzer& analyzer, const Problems& problems) {
+  for (const Node& node : graph.nodes()) {
+    for (Graph* subgraph : SubgraphsOf(node)) Fuse(*subgraph, analyzer, problems);
+  }
+  Rewriter rewrite(graph, analyzer, problems);
+  // Recognise what exporters spell out, while it still looks as they wrote it.
+  rewrite.Forwards({FindTransposeInReshapes, FuseGelu, FuseGeluTanh, FuseGatedActivation,
+                    FuseLayerNorm, FuseLayerNormWeights, FuseAttention, FuseAttentionResult});
+  // Settle the layout.
+  rewrite.Forwards({MergeTransposes, ReadShapeBeforeTranspose, SinkThroughElementwise,
+                    SinkThroughConcat, SinkThroughReduction});
+  // Give products what follows them, and chain what is left.
+  rewrite.Forwards({FuseTransposeIntoMatMul, FoldScaleIntoWeights, FuseBias, FuseResidual,
+                    FuseActivation, TransposeAsView});
+  rewrite.Backwards({FuseElementwiseChain});
+}
+
+}  // namespace
+
+void RunLoadPasses(Graph& graph, bool fuse, Problems& problems) {
+  Analyzer analyzer(problems);
+  analyzer.AnalyzeModel(graph);
+  if (fuse && problems.empty()) Fuse(graph, analyzer, problems);
+}
+
+}  // namespace stator

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/core/problems.h"
+#include "runtime/graph/graph.h"
+
+namespace stator {
+
+// Analyses an imported graph and, if `fuse`, rewrites it for speed. If no problem has been found,
+// by this or before it, the graph is ready to be compiled.
+void RunLoadPasses(Graph& graph, bool fuse, Problems& problems);
+
+}  // namespace stator

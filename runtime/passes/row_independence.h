@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+namespace stator {
+
+// Whether requests can be stacked along their first axis without changing any answer: OK only if
+// each operator on the way declares that it keeps rows apart. Overwrites the graph's shapes.
+absl::Status CheckRowIndependence(Graph& graph);
+
+}  // namespace stator

@@ -1,0 +1,43 @@
+// The rewrites that make a model faster. Each leaves its results the same, up to rounding.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/graph/builder.h"
+
+namespace stator::rules {
+
+// Looks at one analysed node. Emits a replacement for its output and returns it, or returns null.
+using Rule = Value*(Node&, Builder&);
+
+// activations.cc: functions that exporters spell out.
+Rule FuseGelu, FuseGeluTanh, FuseGatedActivation;
+
+// attention.cc
+Rule FuseAttention, FuseAttentionResult;
+
+// chains.cc. Must see consumers before their producers.
+Rule FuseElementwiseChain;
+// A graph of copies of `nodes`, which are in order. `inputs` receives what they read from outside.
+std::shared_ptr<Graph> CopyAsChain(std::span<Node* const> nodes, std::vector<Value*>& inputs);
+
+// epilogues.cc: what follows a MatMul or a Conv.
+Rule FoldScaleIntoWeights, FuseBias, FuseResidual, FuseActivation;
+
+// layer_norm.cc
+Rule FuseLayerNorm, FuseLayerNormWeights;
+
+// layout.cc: moves the transposes around convolutions downwards until they cancel.
+Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughReduction;
+
+// transposes.cc
+Rule MergeTransposes, FindTransposeInReshapes, ReadShapeBeforeTranspose, FuseTransposeIntoMatMul,
+    TransposeAsView;
+// The permutation of the Transpose that produces `value`; empty if there is none, or no rank.
+Ints PermutationOf(const Value* value);
+// The permutation that does `first` and then `second`.
+Ints Compose(const Ints& first, const Ints& second);
+Ints IdentityPermutation(int rank);
+
+}  // namespace stator::rules
