@@ -1,8 +1,43 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_library(stator_test_support STATIC support/test_graph.cc)
+add_library(stator_test_support STATIC runtime/sample_models.cc support/test_graph.cc)
 target_link_libraries(stator_test_support PUBLIC stator_runtime GTest::gmock_main)
+
+add_custom_target(stator_tests)
+add_custom_target(stator_concurrent_tests)
+
+# CONCURRENT marks the tests that also run under ThreadSanitizer.
+function(stator_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test CONCURRENT "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  add_dependencies(stator_tests ${name})
+  if(test_CONCURRENT)
+    set_tests_properties(${name} PROPERTIES LABELS concurrent)
+    add_dependencies(stator_concurrent_tests ${name})
+  endif()
+endfunction()
+
+stator_add_test(kernels_test
+  SOURCES kernels/axis_test.cc kernels/map_test.cc kernels/matrix_test.cc kernels/movement_test.cc
+          kernels/window_test.cc
+  LIBRARIES stator_kernels GTest::gtest_main)
+
+stator_add_test(runtime_test
+  SOURCES runtime/core_test.cc runtime/dynamic_test.cc runtime/invariants_test.cc
+          runtime/memory_plan_test.cc runtime/passes_test.cc support/allocation_count.cc
+  LIBRARIES stator_test_support rapidcheck)
+if(STATOR_SANITIZE)
+  set_source_files_properties(support/allocation_count.cc
+                              PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)
+endif()
+
+stator_add_test(threads_test CONCURRENT
+  SOURCES runtime/threads_test.cc
+  LIBRARIES stator_test_support)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/server/CMakeLists.txt)
   add_subdirectory(server)

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <optional>
+
+#include "tests/kernels/kernel_test.h"
+
+namespace stator::kernels {
+namespace {
+
+constexpr int64_t kImages = 2;
+
+class WindowTest : public KernelTest {
+ protected:
+  WindowAxis RandomAxis(int64_t longest) {
+    WindowAxis axis = {.kernel = Between(1, 4),
+                       .stride = Between(1, 3),
+                       .dilation = Between(1, 2),
+                       .pad_begin = Between(0, 3),
+                       .pad_end = Between(0, 3)};
+    const int64_t extent = (axis.kernel - 1) * axis.dilation + 1;
+    const int64_t padding = axis.pad_begin + axis.pad_end;
+    axis.input = Between(std::max<int64_t>(extent - padding, 1), longest);
+    axis.output = (axis.input + padding - extent) / axis.stride + 1;
+    return axis;
+  }
+};
+STATOR_ON_EVERY_SET(WindowTest);
+
+// What one channel of one output pixel sees, tap by tap; nothing where that is padding.
+std::vector<std::optional<double>> Taps(const Window& window, const std::vector<float>& input,
+                                        int64_t pixel, int64_t channel) {
+  const auto [y, x, channels] = window;
+  const int64_t image = pixel / (y.output * x.output);
+  std::vector<std::optional<double>> taps(y.kernel * x.kernel);
+  for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+    const int64_t row =
+        pixel / x.output % y.output * y.stride - y.pad_begin + tap / x.kernel * y.dilation;
+    const int64_t column = pixel % x.output * x.stride - x.pad_begin + tap % x.kernel * x.dilation;
+    if (row < 0 || row >= y.input || column < 0 || column >= x.input) continue;
+    taps[tap] = input[((image * y.input + row) * x.input + column) * channels + channel];
+  }
+  return taps;
+}
+
+double Reference(WindowOp op, const ChannelwiseWindow& task, const std::vector<float>& input,
+                 int64_t pixel, int64_t channel) {
+  const auto taps = Taps(task.window, input, pixel, channel);
+  double sum = 0;
+  double weighted = task.bias[channel];
+  double maximum = -kInf;
+  double inside = 0;
+  for (int64_t i = 0; i < std::ssize(taps); ++i) {
+    const std::optional<double> tap = taps[i];
+    if (!tap) continue;
+    sum += *tap;
+    weighted += *tap * task.weights[i * task.window.channels + channel];
+    if (*tap > maximum || std::isnan(*tap)) maximum = *tap;
+    ++inside;
+  }
+  if (op == WindowOp::kDepthwise) return -std::clamp(weighted, -1.0, 1.0);
+  if (op == WindowOp::kMax) return maximum;
+  return sum / (op == WindowOp::kAverage ? inside : static_cast<double>(taps.size()));
+}
+
+TEST_P(WindowTest, DepthwiseAndPoolingOverEveryTailOfChannels) {
+  using enum WindowOp;
+  for (int64_t channels = 1; channels <= 83; ++channels) {
+    const Window window = {RandomAxis(7), RandomAxis(19), channels};
+    std::vector<float> input = Random(kImages * window.y.input * window.x.input * channels);
+    for (const float extreme : {kNaN, kInf, -kInf})
+      input[Between(0, std::ssize(input) - 1)] = extreme;
+    const std::vector<float> weights = Random(window.y.kernel * window.x.kernel * channels);
+    const std::vector<float> bias = Random(channels);
+    const int64_t rows = kImages * window.y.output;
+    for (const WindowOp op : {kDepthwise, kMax, kAverage, kAverageWithPadding}) {
+      std::vector<float> output(rows * window.x.output * channels, 7);
+      ChannelwiseWindow task = {window, input.data(), output.data(), weights.data(), bias.data()};
+      if (op == kDepthwise)
+        task.activation = {-1, 1, set().find_map(MapOp::kNeg, ElementType::kF32)};
+      set().window.find_channelwise(op)(task, 0, 1);
+      set().window.find_channelwise(op)(task, 1, rows);
+      std::vector<double> expected(output.size());
+      for (int64_t i = 0; i < std::ssize(expected); ++i) {
+        expected[i] = Reference(op, task, input, i / channels, i % channels);
+      }
+      ASSERT_TRUE(AllClose(output, expected, 1e-5, 1e-5))
+          << channels << " channels, operation " << static_cast<int>(op);
+    }
+  }
+}
+
+TEST_P(WindowTest, Patches) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const int64_t depth = Between(1, 19);
+    const int64_t groups = Between(1, 2);
+    const int64_t first_channel = (groups - 1) * depth;
+    const Window window = {RandomAxis(7), RandomAxis(9), groups * depth};
+    const std::vector<float> input =
+        Random(kImages * window.y.input * window.x.input * window.channels);
+    const int64_t end = kImages * window.y.output * window.x.output;
+    const int64_t first = Between(0, end - 1);
+    const int64_t taps = window.y.kernel * window.x.kernel;
+    std::vector<float> output((end - first) * taps * depth, kNaN);
+    set().window.patches(
+        {window, input.data() + first_channel, depth, first, end - first, output.data()});
+    std::vector<double> expected(output.size());
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      expected[i] =
+          Taps(window, input, first + i / depth / taps, first_channel + i % depth)[i / depth % taps]
+              .value_or(0);
+    }
+    ASSERT_TRUE(AllClose(output, expected, 0, 0)) << "trial " << trial;
+  }
+}
+
+}  // namespace
+}  // namespace stator::kernels

@@ -1,0 +1,192 @@
+// What the load passes make of a graph, and that it still gives the same answers.
+#include <functional>
+
+#include "tests/runtime/sample_models.h"
+#include "tests/support/matchers.h"
+
+namespace stator::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Recipe = std::function<Value*(TestGraph&)>;
+
+std::shared_ptr<const Module> Build(const Recipe& recipe, bool fuse = true) {
+  TestGraph g;
+  g.Output("y", recipe(g));
+  return g.Build({.fuse = fuse});
+}
+
+// Returns the steps after fusion.
+std::vector<std::string> ExpectSameUnfused(const Recipe& recipe,
+                                           const std::vector<std::vector<Shape>>& requests) {
+  StaticRuntime fused(Build(recipe), {.poison_arena = true});
+  StaticRuntime plain(Build(recipe, false));
+  std::mt19937 random(1);
+  for (const std::vector<Shape>& shapes : requests) {
+    std::vector<Tensor> inputs;
+    inputs.reserve(shapes.size());
+    for (const Shape& shape : shapes) inputs.push_back(RandomFloats(shape, random));
+    EXPECT_TRUE(SameResults(RunOk(fused, inputs), RunOk(plain, inputs))) << ToString(shapes.back());
+  }
+  return StepLabels(fused.module());
+}
+
+Value* Weights(TestGraph& g, const Shape& shape) {
+  std::mt19937 random(shape.elements());
+  return g.Constant(RandomFloats(shape, random));
+}
+
+TEST(PassesTest, AnEncoderKeepsNoShapeArithmeticOrTranspose) {
+  StaticRuntime fused(Encoder());
+  StaticRuntime plain(Encoder({.fuse = false}));
+  EXPECT_THAT(StepLabels(fused.module()),
+              ::testing::UnorderedElementsAre("Gather", "Mul", "MatMul", "Mul", "MatMul", "Mul",
+                                              "MatMul", "Attention", "Mul", "MatMul", "LayerNorm"));
+  const std::vector<Tensor> inputs = {Int64s({2, 3}, {1, 5, 9, 19, 0, 2})};
+  EXPECT_TRUE(SameResults(RunOk(fused, inputs), RunOk(plain, inputs)));
+  EXPECT_THAT(fused.module().signature().outputs[0].WireShape(), ElementsAre(-1, -1, 32));
+}
+
+TEST(PassesTest, AConvNetChangesLayoutOnce) {
+  StaticRuntime fused(ConvNet());
+  StaticRuntime plain(ConvNet({.fuse = false}));
+  EXPECT_THAT(StepLabels(fused.module()),
+              ElementsAre("Transpose", "Conv", "Conv", "Conv", "MaxPool", "ReduceMean"));
+  std::mt19937 random(1);
+  const std::vector<Tensor> inputs = {RandomFloats({2, 3, 9, 11}, random)};
+  EXPECT_TRUE(SameResults(RunOk(fused, inputs), RunOk(plain, inputs)));
+}
+
+TEST(PassesTest, AResidualThatBroadcastsTakesTheGeneralPath) {
+  const auto recipe = [](TestGraph& g) {
+    Value* product = g.Add("Gemm", {g.Input("x", {kAny, 5}), Weights(g, {7, 5}), Weights(g, {7})},
+                           {{"transB", int64_t{1}}, {"alpha", 0.5F}});
+    return g.Add("Sigmoid", {g.Add("Relu", {g.Add("Add", {g.Input("r", {kAny, kAny}), product})})});
+  };
+  EXPECT_THAT(ExpectSameUnfused(recipe, {{{3, 5}, {3, 7}},
+                                         {{3, 5}, {1, 7}},
+                                         {{1, 5}, {200, 7}},
+                                         {{1, 5}, {4, 1}},
+                                         {{3, 5}, {3, 7}}}),
+              ElementsAre("MatMul"));
+}
+
+TEST(PassesTest, AttentionBroadcastsAsItsNodesWould) {
+  const auto recipe = [](TestGraph& g) {
+    const Shape any = Shape::Filled(3, kAny);
+    Value* query = g.Input("q", any);
+    Value* scores = g.Add(
+        "MatMul", {query, g.Add("Transpose", {g.Input("k", any)}, {{"perm", Ints{0, 2, 1}}})});
+    Value* value = g.Input("v", any);
+    Value* weights = g.Add("Softmax", {g.Add("Add", {g.Input("mask", any), scores})});
+    return g.Add("MatMul",
+                 {g.Add("Where", {g.Add("IsNaN", {weights}), g.Scalar(0), weights}), value});
+  };
+  EXPECT_THAT(ExpectSameUnfused(recipe, {{{2, 3, 4}, {2, 5, 4}, {2, 5, 6}, {2, 3, 5}},
+                                         {{2, 3, 4}, {1, 5, 4}, {1, 5, 6}, {2, 1, 1}},
+                                         {{1, 1, 4}, {1, 1, 4}, {1, 5, 6}, {2, 3, 5}},
+                                         {{1, 3, 4}, {1, 5, 4}, {2, 5, 1}, {1, 1, 5}},
+                                         {{1, 3, 0}, {1, 0, 0}, {1, 0, 2}, {1, 1, 1}}}),
+              ElementsAre("Attention"));
+}
+
+TEST(PassesTest, SpelledOutLayerNormAndGeluAreRecognised) {
+  const auto recipe = [](TestGraph& g) {
+    const auto mean = [&](Value* value) { return g.Add("ReduceMean", {value, g.IntList({-1})}); };
+    Value* x = g.Input("x", {kAny, 9});
+    Value* centred = g.Add("Sub", {x, mean(x)});
+    Value* variance = g.Add("Add", {mean(g.Add("Pow", {centred, g.Scalar(2)})), g.Scalar(0.01F)});
+    x = g.Add("Mul", {Weights(g, {9}), g.Add("Div", {centred, g.Add("Sqrt", {variance})})});
+    x = g.Add("Add", {x, Weights(g, {9})});
+    Value* gate =
+        g.Add("Add", {g.Add("Erf", {g.Add("Div", {x, g.Scalar(std::sqrt(2.0F))})}), g.Scalar(1)});
+    x = g.Add("Softmax", {g.Add("Mul", {g.Add("Mul", {x, gate}), g.Scalar(0.5F)})});
+    Value* cubic =
+        g.Add("Add", {x, g.Add("Mul", {g.Scalar(0.044715F), g.Add("Pow", {x, g.Scalar(3)})})});
+    gate = g.Add("Add",
+                 {g.Scalar(1), g.Add("Tanh", {g.Add("Mul", {g.Scalar(0.7978845608F), cubic})})});
+    return g.Add("Mul", {g.Add("Mul", {g.Scalar(0.5F), x}), gate});
+  };
+  EXPECT_THAT(ExpectSameUnfused(recipe, {{{4, 9}}}),
+              ElementsAre("LayerNorm", "Gelu", "Softmax", "Gelu"));
+}
+
+TEST(PassesTest, ChainsMixTypesAndBroadcastAcrossBlocks) {
+  const auto recipe = [](TestGraph& g) {
+    Value* a = g.Input("a", {kAny, kAny});
+    Value* b = g.Input("b", {kAny, kAny});
+    Value* sum = g.Add("Add", {a, b});
+    Value* chosen = g.Add("Where", {g.Add("Less", {sum, g.Scalar(0)}), g.Add("Exp", {sum}), b});
+    return g.Add("Mul", {chosen, g.Add("Cast", {g.Add("Greater", {a, b})}, {{"to", "FP32"}})});
+  };
+  EXPECT_THAT(
+      ExpectSameUnfused(recipe, {{{70, 33}, {70, 33}}, {{70, 1}, {1, 33}}, {{1, 1}, {3, 700}}}),
+      ElementsAre("Elementwise"));
+}
+
+TEST(PassesTest, ALongChainIsCutAtItsLimit) {
+  const auto recipe = [](TestGraph& g) {
+    Value* value = g.Input("x", {kAny});
+    for (int i = 0; i < 14; ++i) value = g.Add("Add", {value, g.Scalar(static_cast<float>(i))});
+    return value;
+  };
+  EXPECT_THAT(ExpectSameUnfused(recipe, {{{5}}}), ElementsAre("Elementwise", "Elementwise"));
+}
+
+TEST(PassesTest, OneRefusalListsEveryCause) {
+  TestGraph g;
+  Value* x = g.Input("x", {2, 3});
+  g.Add("UnusedOddity", {x});
+  g.Output("a", g.Add("Relu", {g.Add("Oddity", {x})}, {{"slope", 1.0F}}));
+  g.Output("b", g.Add("MatMul", {x, x}));
+  g.Output("c", g.Add("Sqrt", {g.Input("i", {}, DType::kI32)}));
+  EXPECT_TRUE(
+      Fails(g.TryBuild(), absl::StatusCode::kInvalidArgument,
+            {"4 problems", "operator Oddity", "'slope'", "cannot multiply [2, 3]", "INT32"}));
+}
+
+TEST(RowIndependenceTest, HoldsThroughAttentionAndConvolution) {
+  for (const bool fuse : {true, false}) {
+    EXPECT_EQ(Encoder({.fuse = fuse})->row_independence(), absl::OkStatus());
+    EXPECT_EQ(ConvNet({.fuse = fuse})->row_independence(), absl::OkStatus());
+  }
+}
+
+TEST(RowIndependenceTest, FailsWhereverAnotherRowCouldMatter) {
+  using Layer = std::function<Value*(TestGraph&, Value*)>;
+  const auto rows = [](TestGraph& g, Value* x) {
+    return g.Add("Gather", {g.Add("Shape", {x}), g.Constant(Int64s({}, {0}))});
+  };
+  const Attributes to_float = {{"to", "FP32"}};
+  const std::vector<Layer> layers = {
+      [](TestGraph& g, Value* x) { return g.Add("Softmax", {x}, {{"axis", int64_t{0}}}); },
+      [](TestGraph& g, Value* x) {
+        return g.Add("Sub", {x, g.Add("ReduceMean", {x, g.IntList({0})})});
+      },
+      [](TestGraph& g, Value* x) { return g.Add("MatMul", {x, g.Add("Transpose", {x})}); },
+      [](TestGraph& g, Value* x) {
+        return g.Add("Reshape", {g.Add("Transpose", {x}), g.IntList({-1, 4})});
+      },
+      [](TestGraph& g, Value* x) {
+        return g.Add("Slice",
+                     {x, g.IntList({-1}), g.IntList({INT64_MIN}), g.IntList({0}), g.IntList({-1})});
+      },
+      [&](TestGraph& g, Value* x) {
+        return g.Add("Div", {x, g.Add("Cast", {rows(g, x)}, to_float)});
+      },
+      [&](TestGraph& g, Value* x) {
+        Value* numbers =
+            g.Add("Range", {g.Constant(Int64s({}, {0})), rows(g, x), g.Constant(Int64s({}, {1}))});
+        return g.Add("Cast", {numbers}, to_float);
+      },
+  };
+  for (const Layer& layer : layers) {
+    const auto module = Build([&](TestGraph& g) { return layer(g, g.Input("x", {kAny, 4})); });
+    EXPECT_THAT(std::string(module->row_independence().message()),
+                HasSubstr("rows may interact at node"));
+  }
+}
+
+}  // namespace
+}  // namespace stator::testing
