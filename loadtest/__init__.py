@@ -1,0 +1,1 @@
+"""Benchmark models, their export, and the comparison with ONNX Runtime."""

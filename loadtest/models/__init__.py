@@ -1,0 +1,1 @@
+"""The benchmark model families, each in any size. Importing one needs PyTorch."""

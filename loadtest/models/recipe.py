@@ -1,0 +1,31 @@
+"""What an exporter needs to know about a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+Inputs = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An eager model with its tensor names and sample requests."""
+
+    module: torch.nn.Module
+    # Input name -> axis -> dimension name, in the order of `forward`'s arguments.
+    dynamic_axes: Mapping[str, Mapping[int, str]]
+    output_names: tuple[str, ...]
+    # What the exporters trace. No dynamic size may be 0 or 1: torch.export would fix it.
+    example: Inputs
+    cases: Mapping[str, Inputs]
+    # Whether the default exporter may run its own graph optimiser.
+    optimize: bool = True
+    # What the default exporter gets in place of `module`, if it cannot take that.
+    dynamo_module: torch.nn.Module | None = None
+
+    def run_eagerly(self, inputs: Inputs) -> dict[str, torch.Tensor]:
+        with torch.no_grad():
+            result = self.module(*(inputs[name] for name in self.dynamic_axes))
+        outputs = result if isinstance(result, tuple) else (result,)
+        return dict(zip(self.output_names, outputs, strict=True))
