@@ -1,0 +1,74 @@
+"""Times Stator beside ONNX Runtime, each on one thread, and prints a Markdown report."""
+
+import argparse
+import platform
+import re
+import statistics
+from pathlib import Path
+
+import onnxruntime
+
+from loadtest import stator_bench
+from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, load_arrays
+from loadtest.peer import OnnxRuntime
+
+MICROSECONDS_PER_ROUND = 250_000
+MIN_ITERATIONS = 5
+
+
+def time_both(model: Path, inputs: Path, rounds: int) -> tuple[float, float]:
+    """Stator's and the peer's median microseconds. They take turns, so that drift hits both."""
+    peer = OnnxRuntime(model)
+    arrays = load_arrays(inputs)
+    estimate = peer.median_microseconds(arrays, MIN_ITERATIONS)
+    iterations = max(MIN_ITERATIONS, round(MICROSECONDS_PER_ROUND / estimate))
+    ours, theirs = [], []
+    for _ in range(rounds):
+        ours.append(stator_bench.median_microseconds(model, inputs, iterations))
+        theirs.append(peer.median_microseconds(arrays, iterations))
+    return statistics.median(ours), statistics.median(theirs)
+
+
+def print_times(folders: list[ModelFolder], rounds: int) -> None:
+    print(f"One thread of {_cpu_name()}; medians of {rounds} alternating rounds.")
+    print(f"ONNX Runtime {onnxruntime.__version__} is called from Python, with bound buffers.\n")
+    print("| model | case | exporter | Stator (µs) | ONNX Runtime (µs) | ratio |")
+    print("|---|---|---|--:|--:|--:|")
+    for folder in folders:
+        for case in folder.cases():
+            for exporter in EXPORTERS:
+                ours, theirs = time_both(folder.model(exporter), folder.inputs(case), rounds)
+                times = f"{ours:,.2f} | {theirs:,.2f} | {ours / theirs:.2f}"
+                print(f"| {folder.path.name} | {case} | {exporter} | {times} |", flush=True)
+
+
+def print_instructions(folder: ModelFolder, case: str) -> None:
+    print("\n| model | case | exporter | instructions per iteration (callgrind) |")
+    print("|---|---|---|--:|")
+    for exporter in EXPORTERS:
+        count = stator_bench.instructions_per_iteration(folder.model(exporter), folder.inputs(case))
+        print(f"| {folder.path.name} | {case} | {exporter} | {count:,} |", flush=True)
+
+
+def _cpu_name() -> str:
+    name = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return name[1] if name else platform.machine()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every exported model")
+    parser.add_argument("--models", type=Path, default=BENCHMARK_ROOT, help="where they lie")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    exported = sorted({file.parent.name for file in arguments.models.glob("[!.]*/*.in.npz")})
+    names = arguments.names or exported
+    if not names or not set(names) <= set(exported):
+        parser.error(f"the models in {arguments.models} are: {', '.join(exported) or 'none'}")
+    print_times([ModelFolder(arguments.models / name) for name in names], arguments.rounds)
+    if "deep_wide" in names:
+        print_instructions(ModelFolder(arguments.models / "deep_wide"), case="b1")
+
+
+if __name__ == "__main__":
+    main()
