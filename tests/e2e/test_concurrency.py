@@ -1,0 +1,106 @@
+"""Many callers at once."""
+
+import random
+import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+import pytest
+import tritonclient.grpc as triton
+from tritonclient.utils import InferenceServerException
+
+from loadtest.model_folder import EXPORTERS
+from tests.e2e.binary import TIMEOUT_SECONDS
+from tests.e2e.checks import assert_same_outputs
+from tests.e2e.graphs import write_model
+from tests.e2e.messages import raw_request
+from tests.e2e.paths import FIXTURES
+from tests.e2e.samples import fixture_cases
+from tests.e2e.server import infer, output_arrays, serve, wait_until
+
+CLIENTS = 16
+REQUESTS_PER_CLIENT = 30
+
+# Four bytes in and out, and 17 GFLOP between them: calls arrive far faster than they end.
+# Every element of the square is x / 1024, so that with x = 1 each product equals its factors.
+SLOW_MODEL = """
+slow (float[1] x) => (float y) <int64[2] shape = {1024, 1024}, float side = {1024}> {
+    element = Div(x, side)
+    a = Expand(element, shape)
+    b = MatMul(a, a)  c = MatMul(b, b)  d = MatMul(c, c)  e = MatMul(d, d)
+    f = MatMul(e, e)  g = MatMul(f, f)  h = MatMul(g, g)  i = MatMul(h, h)
+    y = ReduceMax<keepdims = 0>(i)
+}"""
+SLOW_REQUEST = raw_request("slow", {"x": np.ones(1, np.float32)})
+SLOW_ANSWER = {"y": np.array(1 / 1024, np.float32)}
+
+
+@pytest.fixture
+def slow_model(tmp_path):
+    return write_model(tmp_path / "slow.onnx", SLOW_MODEL)
+
+
+def start_slow_calls(server, count):
+    call = server.stub.ModelInfer.future
+    return [call(SLOW_REQUEST, timeout=TIMEOUT_SECONDS) for _ in range(count)]
+
+
+def assert_slow_answer(call):
+    assert_same_outputs(output_arrays(triton.InferResult(call.result())), SLOW_ANSWER, atol=0)
+
+
+def test_each_caller_gets_its_own_answer_or_error(server):
+    cases = {name: fixture_cases(name) for name in FIXTURES}
+
+    def call_at_random(seed):
+        rng = random.Random(seed)
+        with triton.InferenceServerClient(server.grpc_address) as client:
+            for _ in range(REQUESTS_PER_CLIENT):
+                name = rng.choice(list(cases))
+                model = f"{name}_{rng.choice(EXPORTERS)}"
+                inputs, expected = rng.choice(cases[name])
+                if name == "bert" and rng.random() < 0.5:
+                    bad_ids = np.full_like(inputs["input_ids"], 1000 + seed)
+                    with pytest.raises(InferenceServerException, match=str(1000 + seed)):
+                        infer(client, model, {**inputs, "input_ids": bad_ids})
+                assert_same_outputs(infer(client, model, inputs), expected)
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(call_at_random, range(CLIENTS)))
+    assert server.scrape().total("stator_queue_depth") == 0
+
+
+def test_full_queue_refuses_and_then_recovers(slow_model):
+    with serve(slow_model, "--workers", 1, "--max-queue-size", 2) as server:
+        calls = start_slow_calls(server, 30)
+        codes = Counter(call.code() for call in calls)
+        assert codes.keys() == {grpc.StatusCode.OK, grpc.StatusCode.UNAVAILABLE}
+        for call in calls:
+            if call.code() == grpc.StatusCode.OK:
+                assert_slow_answer(call)
+        assert_slow_answer(*start_slow_calls(server, 1))
+        metrics = server.scrape()
+        rejected = metrics.total("stator_requests_total", outcome="rejected")
+        assert rejected == codes[grpc.StatusCode.UNAVAILABLE]
+        assert metrics.total("stator_queue_depth") == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)
+def test_stopping_answers_the_requests_already_accepted(slow_model, stop):
+    with serve(slow_model, "--workers", 1) as server:
+        calls = start_slow_calls(server, 4)
+
+        def all_accepted():
+            # In this order a call can be missed but not counted twice. One is on the worker.
+            done = sum(call.done() for call in calls)
+            return done + server.scrape().total("stator_queue_depth") >= len(calls) - 1
+
+        # One connection delivers calls in order, so by this answer the others have arrived.
+        server.stub.ServerLive(triton.service_pb2.ServerLiveRequest())
+        wait_until(all_accepted, "the queue to fill")
+        server.process.send_signal(stop)
+        for call in calls:
+            assert_slow_answer(call)
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
