@@ -65,6 +65,7 @@ add_library(stator_runtime STATIC
   passes/pattern.cc
   passes/pipeline.cc
   passes/row_independence.cc
+  passes/scalars.cc
   passes/transposes.cc)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings

@@ -55,6 +55,7 @@ void Fuse(Graph& graph, Analyzer& analyzer, const Problems& problems) {
     for (Graph* subgraph : SubgraphsOf(node)) Fuse(*subgraph, analyzer, problems);
   }
   Rewriter rewrite(graph, analyzer, problems);
+  rewrite.Forwards({NarrowScalars});
   // Recognise what exporters spell out, while it still looks as they wrote it.
   rewrite.Forwards({FindTransposeInReshapes, FuseGelu, FuseGeluTanh, FuseGatedActivation,
                     FuseLayerNorm, FuseLayerNormWeights, FuseAttention, FuseAttentionResult});

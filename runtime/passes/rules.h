@@ -31,6 +31,9 @@ Rule FuseLayerNorm, FuseLayerNormWeights;
 // layout.cc: moves the transposes around convolutions downwards until they cancel.
 Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughReduction;
 
+// scalars.cc
+Rule NarrowScalars;
+
 // transposes.cc
 Rule MergeTransposes, FindTransposeInReshapes, ReadShapeBeforeTranspose, FuseTransposeIntoMatMul,
     TransposeAsView;

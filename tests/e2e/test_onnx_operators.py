@@ -45,7 +45,10 @@ def pool(rng):
     image = floats(rng, 2, 11, *ints(rng, 8, 15, axes))
     if rng.integers(2):
         return "MaxPool", [image], attributes
-    return "AveragePool", [image], attributes | {"count_include_pad": int(rng.integers(2))}
+    # With dilations, ONNX Runtime counts the padding otherwise than ONNX's reference does.
+    if rng.integers(2):
+        attributes |= {"count_include_pad": 1, "dilations": [1] * axes}
+    return "AveragePool", [image], attributes
 
 
 def matmul(rng):
