@@ -1,0 +1,35 @@
+#include "server/metrics/endpoint.h"
+
+#include <exception>
+#include <utility>
+#include <vector>
+
+#include "prometheus/exposer.h"
+
+namespace stator {
+
+absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(
+    const std::string& address, std::shared_ptr<MetricsCollector> collector) {
+  try {
+    return std::unique_ptr<MetricsEndpoint>(new MetricsEndpoint(address, std::move(collector)));
+  } catch (const std::exception&) {
+    // The HTTP library's own text only guesses at the cause.
+    return absl::UnavailableError(Cat("cannot serve metrics on ", address,
+                                      ": the port is in use, or the address is not available"));
+  }
+}
+
+MetricsEndpoint::MetricsEndpoint(const std::string& address,
+                                 std::shared_ptr<MetricsCollector> collector)
+    : collector_(std::move(collector)),
+      // A silent connection holds a thread until it times out.
+      exposer_(std::make_unique<prometheus::Exposer>(std::vector<std::string>{
+          "listening_ports", address, "num_threads", "4", "request_timeout_ms", "5000"})) {
+  exposer_->RegisterCollectable(collector_);
+}
+
+MetricsEndpoint::~MetricsEndpoint() = default;
+
+int MetricsEndpoint::port() const { return exposer_->GetListeningPorts().front(); }
+
+}  // namespace stator

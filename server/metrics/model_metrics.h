@@ -1,0 +1,104 @@
+// What is counted for one model version. docs/metrics.md describes the series made from it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/exec/profile.h"
+#include "server/metrics/counters.h"
+
+namespace stator {
+
+class Module;
+
+enum class Outcome : uint8_t { kOk, kInvalid, kRejected, kDeadline, kCancelled, kError };
+inline constexpr std::array<std::string_view, 6> kOutcomeNames = {
+    "ok", "invalid", "rejected", "deadline", "cancelled", "error"};
+
+// Where a request's time went, in nanoseconds. The first four add up to the total.
+struct Phases {
+  int64_t queue = 0;
+  int64_t bind = 0;
+  int64_t compute = 0;
+  int64_t output = 0;
+  int64_t total = 0;
+};
+
+inline constexpr auto kDurationBounds = std::to_array<int64_t>(
+    {10'000, 25'000, 50'000, 100'000, 250'000, 500'000, 1'000'000, 2'500'000, 5'000'000, 10'000'000,
+     25'000'000, 50'000'000, 100'000'000, 250'000'000, 500'000'000, 1'000'000'000, 2'500'000'000,
+     5'000'000'000, 10'000'000'000});
+inline constexpr auto kRowBounds =
+    std::to_array<int64_t>({1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024});
+
+using DurationHistogram = Histogram<kDurationBounds>;
+
+// How requests ended. Thread-safe, since a request that never runs ends on whichever thread
+// notices.
+class OutcomeCounts {
+ public:
+  void Add(Outcome outcome) {
+    counts_[static_cast<size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+  }
+  int64_t count(Outcome outcome) const {
+    return counts_[static_cast<size_t>(outcome)].load(std::memory_order_relaxed);
+  }
+
+ private:
+  std::array<std::atomic<int64_t>, kOutcomeNames.size()> counts_ = {};
+};
+
+struct StepCounters {
+  Counter nanos;
+  Counter calls;
+};
+
+// Only its worker writes it. Aligned so that two workers share no cache line.
+struct alignas(64) WorkerCounters {
+  void RecordSteps(const Profile& profile) {
+    StepCounters* const counters = steps.data();
+    for (size_t i = 0, count = profile.steps_run(); i < count; ++i) {
+      counters[i].nanos.Add(profile.step_nanos(i));
+      counters[i].calls.Add(1);
+    }
+  }
+
+  void RecordSuccess(const Phases& phases, int64_t row_count) {
+    queue.Observe(phases.queue);
+    bind.Observe(phases.bind);
+    compute.Observe(phases.compute);
+    output.Observe(phases.output);
+    total.Observe(phases.total);
+    rows.Observe(row_count);
+  }
+
+  OutcomeCounts outcomes;
+  DurationHistogram queue, bind, compute, output, total;
+  Histogram<kRowBounds> rows;
+  Counter arena_bytes;
+  std::vector<StepCounters> steps;  // Grouped by operator only at scrape time.
+};
+
+// Any thread may read it. Its layout is fixed at load, so recording never allocates.
+struct ModelMetrics {
+  ModelMetrics(std::string model_name, std::string model_version, const Module& module,
+               int worker_count);
+
+  // Sums over the workers.
+  int64_t Requests(Outcome outcome) const;
+  int64_t ArenaBytes() const;
+
+  const std::string model;
+  const std::string version;
+  const size_t weight_bytes;
+  std::vector<std::string> step_ops;
+  std::vector<WorkerCounters> workers;
+  OutcomeCounts never_run;  // Requests that ended before a worker took them.
+  Counter queue_depth;      // Written under the scheduler's lock.
+};
+
+}  // namespace stator
