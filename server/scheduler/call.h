@@ -1,0 +1,57 @@
+// A request in flight, whatever brought it, and the one function that ends it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/exec/mode.h"
+#include "runtime/exec/static_runtime.h"
+#include "server/metrics/model_metrics.h"
+#include "server/scheduler/validator.h"
+
+namespace stator {
+
+// How a successful request ran. Borrows from the worker, so it is valid only during Reply().
+struct RunReport {
+  Phases phases;
+  const Profile& profile;
+  const StaticRuntime& runtime;
+};
+
+// The client's side of one request, which each frontend implements. Its owner keeps it, and the
+// input data, alive until Reply(). One thread at a time calls it.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // Copies out the elements of `outputs` that `wanted` indexes; they are gone after this. An error
+  // becomes the request's status.
+  virtual absl::Status Deliver(std::span<const ValueView> outputs, std::span<const int> wanted) = 0;
+
+  int64_t received_nanos = 0;  // By NowNanos().
+  StopSignal stop;             // Its deadline is fixed before the call is submitted.
+  RequestStorage storage;
+
+ private:
+  friend struct Ending;
+
+  // Called exactly once, with no lock held, and may destroy the call. `report` is null unless
+  // `status` is OK.
+  virtual void Reply(const absl::Status& status, const RunReport* report) = 0;
+};
+
+// Where the end of a request is counted.
+struct Ending {
+  // For a request that names no model that we serve. It is not counted, as it has no series.
+  static Ending Unrouted() { return {}; }
+  static Ending NeverRun(ModelMetrics& metrics) { return {&metrics, &metrics.never_run}; }
+
+  // Ends `call`. Every request passes through here once, and is counted here alone, before its
+  // client hears. An error gains the model's name and is cut to a size that any transport carries.
+  void Finish(Call& call, const absl::Status& status, const RunReport* report = nullptr) const;
+
+  const ModelMetrics* model = nullptr;
+  OutcomeCounts* counts = nullptr;
+};
+
+}  // namespace stator

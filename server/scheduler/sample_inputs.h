@@ -1,0 +1,24 @@
+// Inputs made from a signature alone, for running a model before any client has.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "runtime/core/tensor.h"
+#include "runtime/exec/mode.h"
+#include "runtime/exec/signature.h"
+
+namespace stator {
+
+using TrialRun = absl::FunctionRef<absl::Status(std::span<const ValueView>, const StopSignal&)>;
+
+// Offers `run` inputs of zeros and empty strings, in the signature's order, and returns the first
+// that it accepts. Dynamic dimensions are 1 at first, then a few larger sizes. The signal ends a
+// loop that zeros make endless. If nothing is accepted, returns the first error.
+absl::StatusOr<std::vector<Tensor>> FindSampleInputs(const Signature& signature, TrialRun run);
+
+// Gives `run` these inputs, under a deadline of its own.
+absl::Status TrySampleInputs(std::span<const Tensor> inputs, TrialRun run);
+
+}  // namespace stator

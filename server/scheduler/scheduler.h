@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "server/scheduler/request_queue.h"
+
+namespace stator {
+
+struct SchedulerOptions {
+  int workers = 1;
+  QueueLimits queue;
+  // Lends idle cores to large steps. Optional, and must outlive the scheduler.
+  ThreadTeam* team = nullptr;
+  // How long a worker is idle before it gives back outsized arenas.
+  std::chrono::milliseconds trim_after{1000};
+};
+
+// The pool of workers that all models share, and the queue in front of it. Thread-safe.
+class Scheduler {
+ public:
+  explicit Scheduler(const SchedulerOptions& options);
+  // Closes, then waits for every admitted request to finish.
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  // Validates and queues the request, and never waits. `call` is finished exactly once: at once on
+  // this thread if it is refused, otherwise later on another. `model` was made for as many workers
+  // as this scheduler has. Only the tensor data in `request` need outlive this function.
+  void Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call);
+
+  // A waiting call is finished at once; a running one when its current loop iteration or its run
+  // ends. Harmless for a call that has finished, as long as it still exists.
+  void Cancel(Call& call);
+
+  // From now on requests are refused with UNAVAILABLE. Those already admitted still run.
+  void Close();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  // The models for which one worker holds an outsized arena.
+  using Outsized = std::vector<std::weak_ptr<ServedModel>>;
+
+  static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+  absl::Status Admit(const Job& job);
+  void Work(int worker);
+  // Waits for a job, and trims meanwhile. Returns nothing once closed and drained.
+  std::optional<Job> NextJob(int worker, Outsized& outsized);
+  // The timer thread: ends waiting requests at their deadlines, however busy the workers are.
+  void Expire();
+  // Releases `lock` to finish the calls.
+  void FinishStopped(Lock& lock);
+
+  const SchedulerOptions options_;
+
+  std::mutex mutex_;  // Guards the next four.
+  RequestQueue queue_;
+  bool closed_ = false;
+  bool drained_ = false;
+  int64_t alarm_nanos_ = kNever;  // No waiting request has an earlier deadline.
+
+  std::condition_variable work_changed_;
+  std::condition_variable alarm_changed_;
+  std::vector<std::thread> workers_;
+  std::thread timer_;
+};
+
+}  // namespace stator
