@@ -1,0 +1,14 @@
+// Bounds that every transport applies.
+#pragma once
+
+#include <cstddef>
+
+namespace stator {
+
+// For a request and for a reply.
+inline constexpr size_t kMaxMessageBytes = size_t{256} << 20;
+
+// Two bytes on the wire can parse into a hundred in memory, so size alone does not bound a request.
+inline constexpr size_t kMaxMessageFields = size_t{1} << 22;
+
+}  // namespace stator

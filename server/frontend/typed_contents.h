@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "proto/inference.pb.h"
+#include "server/scheduler/validator.h"
+
+namespace stator {
+
+// Over all the lists.
+int64_t CountElements(const inference::InferTensorContents& contents);
+
+// Sets the data and element count of `input` from the list that suits `dtype`. The data is the
+// list itself where the layouts agree, and otherwise is written to `buffer`. Refuses elements in
+// any other list, and integers that `dtype` cannot hold.
+absl::Status DecodeTypedContents(const inference::InferTensorContents& contents, DType dtype,
+                                 std::string& buffer, InputView& input);
+
+}  // namespace stator
