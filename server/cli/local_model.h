@@ -1,0 +1,73 @@
+// Running a model on the calling thread, through the same validator and executor as a worker.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/cli/npz.h"
+#include "server/scheduler/executor.h"
+
+namespace stator {
+
+struct LocalOptions {
+  std::string file;
+  int threads = 1;
+  size_t max_request_memory = RuntimeOptions().memory_limit;
+};
+
+// Tensors, and their description as a client would send it.
+class LocalRequest {
+ public:
+  explicit LocalRequest(NamedTensors tensors);
+  // A move leaves the tensors where they are, but a copy would still point to the original's.
+  LocalRequest(LocalRequest&&) = default;
+
+  RequestView view() const { return {inputs_}; }
+
+ private:
+  NamedTensors tensors_;
+  std::vector<InputView> inputs_;
+};
+
+// Not thread-safe.
+class LocalModel final : private Call {
+ public:
+  static absl::StatusOr<std::unique_ptr<LocalModel>> Load(const LocalOptions& options);
+  LocalModel(std::string name, std::shared_ptr<const Module> module, const LocalOptions& options);
+
+  // Allocates nothing for a request that it has run before.
+  absl::Status Run(const LocalRequest& request);
+
+  // Makes up inputs that the model accepts (sample_inputs.h). Leaves it warm.
+  absl::StatusOr<NamedTensors> MakeUpInputs();
+  // Returns it to its state before the first run.
+  void Cool() { executor_.Trim(); }
+
+  // Of the last run, which must have succeeded.
+  NamedTensors Outputs() const;
+  int64_t total_nanos() const { return total_nanos_; }
+
+  const Module& module() const { return *module_; }
+  const WorkerCounters& counters() const { return metrics_.workers.front(); }
+
+ private:
+  struct Output {
+    Shape shape;
+    std::vector<char> bytes;
+  };
+
+  absl::Status Deliver(std::span<const ValueView> outputs, std::span<const int> wanted) override;
+  void Reply(const absl::Status& status, const RunReport* report) override;
+
+  std::shared_ptr<const Module> module_;
+  std::unique_ptr<ThreadTeam> team_;
+  ModelMetrics metrics_;
+  Executor executor_;
+  std::vector<Output> outputs_;  // In the signature's order.
+  absl::Status status_;
+  int64_t total_nanos_ = 0;
+};
+
+}  // namespace stator
