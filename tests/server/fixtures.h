@@ -1,0 +1,96 @@
+// Small models and a client's side of a call, for the server's tests.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/scheduler/scheduler.h"
+
+namespace stator {
+
+// "y" = "x" times twice the identity matrix, and "negated" = -"x". All are FP32 [?, width].
+std::shared_ptr<const Module> DoublingModule(int64_t width = 2, const ModuleOptions& options = {});
+// "y" = "x", of any one-dimensional size.
+std::shared_ptr<const Module> EchoModule(DType dtype);
+// "y" = the elements of {10, 20, 30} at "x", which is INT64 [?].
+std::shared_ptr<const Module> LookupModule();
+// "y" = "x", FP32 [?], in rows of `width`; so it refuses other sizes.
+std::shared_ptr<const Module> RowsModule(int64_t width);
+// A loop of as many iterations as "x", an INT64 scalar, says.
+std::shared_ptr<const Module> LoopModule();
+
+// Holds threads until it is opened.
+class Gate {
+ public:
+  void Pass();
+  void WaitForArrivals(int count);
+  void Open();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int arrivals_ = 0;
+  bool open_ = false;
+};
+
+// A request whose one input is named "x". It keeps its first output and its status.
+class TestCall final : public Call {
+ public:
+  // With a gate, the worker that runs the call is held there just before it delivers.
+  explicit TestCall(Tensor input, Gate* gate = nullptr);
+
+  void SubmitTo(Scheduler& scheduler, std::shared_ptr<ServedModel> model);
+  absl::Status Wait();
+
+  int replies() const { return replies_; }
+  bool ran() const { return ran_; }
+  const std::vector<float>& output() const { return output_; }
+  // Among all the calls in this process, counting from 1.
+  int64_t reply_order() const { return reply_order_; }
+
+ private:
+  absl::Status Deliver(std::span<const ValueView> outputs, std::span<const int> wanted) override;
+  void Reply(const absl::Status& status, const RunReport* report) override;
+
+  Tensor input_;
+  Gate* gate_;
+  std::vector<float> output_;
+  std::atomic<bool> ran_ = false;
+  std::atomic<int> replies_ = 0;
+  int64_t reply_order_ = 0;
+  std::mutex mutex_;
+  std::condition_variable replied_;
+  absl::Status status_;
+};
+
+// One row for DoublingModule(2).
+inline Tensor Row(float a = 1, float b = 2) {
+  return Tensor::Of<float>(DType::kF32, {1, 2}, {a, b});
+}
+
+// For changes that nothing announces. Returns false if `condition` stays false for half a minute.
+bool Eventually(absl::FunctionRef<bool()> condition);
+
+// A new folder, removed with all that it holds.
+class TempFolder {
+ public:
+  TempFolder();
+  ~TempFolder();
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  // Makes the folders above it too, and returns its path.
+  std::filesystem::path Write(const std::string& relative, const std::string& contents = "") const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace stator
