@@ -80,5 +80,5 @@ target_link_libraries(stator PRIVATE stator_commands CLI11::CLI11)
 # to keep it.
 if(NOT STATOR_SANITIZE)
   target_link_libraries(stator PRIVATE
-    -Wl,--push-state,--no-as-needed ${jemalloc_LINK_LIBRARIES} -Wl,--pop-state)
+    "-Wl,--push-state,--no-as-needed,${jemalloc_LINK_LIBRARIES},--pop-state")
 endif()

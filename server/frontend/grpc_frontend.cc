@@ -44,7 +44,8 @@ class Frontend final : public GrpcFrontend {
         inference_(catalog, scheduler, health_) {}
 
   ~Frontend() override {
-    if (server_ != nullptr) Drain();
+    if (server_ == nullptr) return;
+    Drain();
     for (const auto& queue : queues_) queue->Shutdown();
     for (std::thread& poller : pollers_) poller.join();
   }
