@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from tritonclient.utils import InferenceServerException
 
 from tests.e2e.checks import assert_mentions
+from tests.e2e.messages import raw_request
 from tests.e2e.samples import held_out_digits
 from tests.e2e.server import triton_inputs
 
@@ -69,8 +70,11 @@ def test_caller_chooses_the_outputs(server, names):
 
 
 def test_parameters_that_other_clients_send_are_accepted(server):
-    options = {"priority": 1, "timeout": 60_000_000, "parameters": {"trace_id": "abc"}}
-    np.testing.assert_array_equal(server.infer("digits", DIGITS, **options)["label"], LABELS)
+    request = raw_request("digits", DIGITS)
+    # Triton's C++ client sets this one on every request.
+    request.parameters["triton_enable_empty_final_response"].bool_param = False
+    request.parameters["trace_id"].string_param = "abc"
+    np.testing.assert_array_equal(server.send(request)["label"], LABELS)
 
 
 @pytest.mark.parametrize(("name", "version"), [("absent", ""), ("digits", "9"), ("digits", "new")])
