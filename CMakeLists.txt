@@ -51,9 +51,7 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kernels)
 add_subdirectory(runtime)
-if(EXISTS ${PROJECT_SOURCE_DIR}/server/CMakeLists.txt)
-  add_subdirectory(server)
-endif()
+add_subdirectory(server)
 
 if(STATOR_BUILD_TESTS)
   enable_testing()

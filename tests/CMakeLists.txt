@@ -28,7 +28,8 @@ stator_add_test(kernels_test
 
 stator_add_test(runtime_test
   SOURCES runtime/core_test.cc runtime/dynamic_test.cc runtime/invariants_test.cc
-          runtime/memory_plan_test.cc runtime/passes_test.cc support/allocation_count.cc
+          runtime/memory_plan_test.cc runtime/passes_test.cc runtime/random_graph_test.cc
+          support/allocation_count.cc
   LIBRARIES stator_test_support rapidcheck)
 if(STATOR_SANITIZE)
   set_source_files_properties(support/allocation_count.cc
@@ -39,6 +40,4 @@ stator_add_test(threads_test CONCURRENT
   SOURCES runtime/threads_test.cc
   LIBRARIES stator_test_support)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/server/CMakeLists.txt)
-  add_subdirectory(server)
-endif()
+add_subdirectory(server)

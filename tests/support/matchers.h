@@ -29,6 +29,8 @@ inline ::testing::AssertionResult SameResults(const std::vector<Tensor>& actual,
     const auto got = actual[t].as<float>();
     const auto want = expected[t].as<float>();
     for (size_t i = 0; i < want.size(); ++i) {
+      const bool both_nan = std::isnan(got[i]) && std::isnan(want[i]);
+      if (both_nan || got[i] == want[i]) continue;
       if (std::abs(got[i] - want[i]) <= 2e-5 + 1e-4 * std::abs(want[i])) continue;
       return ::testing::AssertionFailure()
              << "output " << t << "[" << i << "] is " << got[i] << ", not " << want[i];
