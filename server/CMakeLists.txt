@@ -1,7 +1,6 @@
 # The wire protocol. Messages and gRPC stubs are separate targets, so that the codec needs no gRPC.
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
-set(wire_dir ${CMAKE_CURRENT_BINARY_DIR}/wire)
-file(MAKE_DIRECTORY ${wire_dir})
+set(wire_dir ${PROJECT_BINARY_DIR}/generated)
 foreach(name health inference)
   set(stem ${wire_dir}/proto/${name})
   add_custom_command(

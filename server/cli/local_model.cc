@@ -11,8 +11,8 @@ namespace stator {
 LocalRequest::LocalRequest(NamedTensors tensors) : tensors_(std::move(tensors)) {
   for (const auto& [name, tensor] : tensors_) {
     const std::span<const char> data = tensor.as<char>();
-    InputView& input = inputs_.emplace_back(InputView{
-        name, ToString(tensor.dtype()), tensor.shape().dims(), {data.data(), data.size()}});
+    InputView& input = inputs_.emplace_back(
+        InputView{name, tensor.dtype(), tensor.shape().dims(), {data.data(), data.size()}});
     if (tensor.dtype() == DType::kString) input.element_count = tensor.shape().elements();
   }
 }

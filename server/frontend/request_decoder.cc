@@ -71,16 +71,16 @@ absl::Status RequestDecoder::ReadInput(const inference::ModelInferRequest& messa
   InputView& input = inputs_[index];
   input.name = tensor.name();
   input.datatype = tensor.datatype();
+  input.dtype = ParseDType(input.datatype);
   if (!tensor.shape().empty()) input.shape = std::span(tensor.shape().data(), tensor.shape_size());
   if (message.raw_input_contents().empty()) {
-    return DecodeTypedContents(tensor.contents(), ParseDType(input.datatype), buffers_[index],
-                               input);
+    return DecodeTypedContents(tensor.contents(), buffers_[index], input);
   }
   if (CountElements(tensor.contents()) != 0) {
     return Invalid("expected no typed contents in a request that has raw_input_contents");
   }
   input.data = message.raw_input_contents(index);
-  if (input.datatype == ToString(DType::kString)) {
+  if (input.dtype == DType::kString) {
     STATOR_ASSIGN_OR_RETURN(input.element_count, DecodeRawStrings(input.data, buffers_[index]));
     input.data = buffers_[index];
   }

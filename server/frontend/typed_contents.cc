@@ -13,8 +13,8 @@ using google::protobuf::RepeatedField;
 
 class ListDecoder {
  public:
-  ListDecoder(int64_t total, DType dtype, std::string& buffer, InputView& input)
-      : total_(total), dtype_(dtype), buffer_(buffer), input_(input) {}
+  ListDecoder(int64_t total, std::string& buffer, InputView& input)
+      : total_(total), buffer_(buffer), input_(input) {}
 
   template <class T>
   absl::Status Borrow(const RepeatedField<T>& list, std::string_view name) {
@@ -30,7 +30,7 @@ class ListDecoder {
     buffer_.resize(list.size() * sizeof(Narrow));
     for (int i = 0; i < list.size(); ++i) {
       if (!std::in_range<Narrow>(list[i])) {
-        return Invalid("element ", i, ": expected ", dtype_, " from ",
+        return Invalid("element ", i, ": expected ", input_.dtype, " from ",
                        +std::numeric_limits<Narrow>::min(), " to ",
                        +std::numeric_limits<Narrow>::max(), ", received ", list[i]);
       }
@@ -51,13 +51,13 @@ class ListDecoder {
   absl::Status Count(int64_t count, std::string_view name) {
     input_.element_count = count;
     if (count == total_) return absl::OkStatus();
-    return Invalid("expected ", dtype_, " elements in ", name, ", received ", total_ - count,
+    return Invalid("expected ", input_.dtype, " elements in ", name, ", received ", total_ - count,
                    " in another field");
   }
 
  private:
   int64_t total_;
-  DType dtype_;
+
   std::string& buffer_;
   InputView& input_;
 };
@@ -71,10 +71,10 @@ int64_t CountElements(const inference::InferTensorContents& contents) {
          contents.fp64_contents_size() + contents.bytes_contents_size();
 }
 
-absl::Status DecodeTypedContents(const inference::InferTensorContents& contents, DType dtype,
+absl::Status DecodeTypedContents(const inference::InferTensorContents& contents,
                                  std::string& buffer, InputView& input) {
-  ListDecoder decoder(CountElements(contents), dtype, buffer, input);
-  switch (dtype) {
+  ListDecoder decoder(CountElements(contents), buffer, input);
+  switch (input.dtype) {
     case DType::kBool:
       return decoder.Borrow(contents.bool_contents(), "bool_contents");
     case DType::kI8:

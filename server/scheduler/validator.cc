@@ -18,70 +18,95 @@ std::string ListNames(const Specs& specs) {
   return names;
 }
 
-// Returns specs.size() if there is none. Clients mostly keep the model's order, hence `guess`.
-size_t IndexOf(const Specs& specs, std::string_view name, size_t guess) {
-  if (guess < specs.size() && specs[guess].name == name) return guess;
+// Returns specs.size() if there is none.
+size_t IndexOf(const Specs& specs, std::string_view name) {
   return std::ranges::find(specs, name, &TensorSpec::name) - specs.begin();
 }
 
-// Fills `shape` and returns its number of elements, or -1 if `dims` will not do. This is one pass
-// for the good case; ExplainShape() takes the time to say what was wrong.
-int64_t AcceptShape(const Shape& expected, std::span<const int64_t> dims, Shape& shape) {
-  const bool has_rank = expected.has_rank();
-  if (has_rank ? std::ssize(dims) != expected.rank() : std::ssize(dims) > kMaxRank) return -1;
-  shape = Shape();
+// For a small model these checks cost as much as a step. So they only name the flaw, and wording
+// it is left to Explain().
+enum class Flaw : uint8_t { kNone, kType, kRank, kDimension, kElementCount, kByteCount, kBoolByte };
+
+// Kernels rely on a BOOL being 0 or 1, for instance when they cast or count.
+bool IsBadBool(unsigned char byte) { return byte > 1; }
+
+// Fills `value` as far as the input is good.
+Flaw Accept(const TensorSpec& spec, const InputView& input, ValueView& value) {
+  if (input.dtype != spec.dtype) return Flaw::kType;
+  const auto rank = std::ssize(input.shape);
+  if (spec.shape.has_rank() || rank > kMaxRank) {
+    if (rank != spec.shape.rank()) return Flaw::kRank;
+    value.shape = spec.shape;
+  } else {
+    value.shape = Shape::Filled(static_cast<int>(rank), Dim::Unknown());
+  }
   int64_t product = 1;  // Of the dimensions that are not zero, which is what Shape bounds.
-  bool empty = false;
-  for (int axis = 0; axis < std::ssize(dims); ++axis) {
-    const int64_t dim = dims[axis];
-    if (dim < 0 || (has_rank && expected.dim(axis).Contradicts(dim))) return -1;
-    if (dim == 0) {
-      empty = true;
+  bool is_empty = false;
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t dim = input.shape[axis];
+    if (dim <= 0) [[unlikely]] {
+      if (dim < 0) return Flaw::kDimension;
+      is_empty = true;
     } else if (__builtin_mul_overflow(product, dim, &product)) {
-      return -1;
+      return Flaw::kDimension;
     }
-    shape.Append(dim);
+    if (value.shape[axis] == dim) continue;
+    if (value.shape.dim(axis).is_number()) return Flaw::kDimension;
+    value.shape.Set(axis, dim);
   }
-  if (product > kMaxElements) return -1;
-  return empty ? 0 : product;
-}
-
-[[gnu::cold]] absl::Status ExplainShape(const Shape& expected, std::span<const int64_t> dims) {
-  STATOR_ASSIGN_OR_RETURN(const Shape shape, Shape::Checked(dims));
-  if (shape.rank() != expected.rank()) {
-    return Invalid("expected rank ", expected.rank(), " (shape ", expected, "), received rank ",
-                   shape.rank(), " (shape ", shape, ")");
+  if (product > kMaxElements) return Flaw::kDimension;
+  const int64_t elements = is_empty ? 0 : product;
+  if (spec.dtype == DType::kString) {
+    if (input.element_count != elements) return Flaw::kElementCount;
+  } else if (input.data.size() != elements * ElementSize(spec.dtype)) {
+    return input.element_count ? Flaw::kElementCount : Flaw::kByteCount;
   }
-  return Invalid("expected shape ", expected, ", received ", shape);
-}
-
-absl::Status AcceptInput(const TensorSpec& spec, const InputView& input, ValueView& value) {
-  if (input.datatype != ToString(spec.dtype)) {
-    return Invalid("expected datatype ", spec.dtype, ", received ", Quoted(input.datatype));
-  }
-  const int64_t elements = AcceptShape(spec.shape, input.shape, value.shape);
-  if (elements < 0) return ExplainShape(spec.shape, input.shape);
-  const bool is_string = spec.dtype == DType::kString;
-  if ((is_string || input.element_count) && input.element_count.value_or(0) != elements) {
-    return Invalid("expected ", elements, " elements for shape ", value.shape, ", received ",
-                   input.element_count.value_or(0));
-  }
-  const size_t bytes = static_cast<size_t>(elements) * ElementSize(spec.dtype);
-  if (!is_string && input.data.size() != bytes) {
-    return Invalid("expected ", bytes, " bytes for ", spec.dtype, " ", value.shape, ", received ",
-                   input.data.size());
-  }
-  if (spec.dtype == DType::kBool) {
-    // Kernels rely on it, for instance when they cast or count.
-    for (const char byte : input.data) {
-      const int number = static_cast<unsigned char>(byte);
-      if (number > 1) return Invalid("expected BOOL bytes of 0 or 1, received ", number);
-    }
+  if (spec.dtype == DType::kBool && std::ranges::any_of(input.data, IsBadBool)) {
+    return Flaw::kBoolByte;
   }
   value.type = {spec.dtype};
   value.bytes = input.data.size();
   value.data = input.data.data();
-  return absl::OkStatus();
+  return Flaw::kNone;
+}
+
+absl::Status Explain(Flaw flaw, const TensorSpec& spec, const InputView& input) {
+  if (flaw == Flaw::kType) {
+    return Invalid("expected datatype ", spec.dtype, ", received ",
+                   Quoted(input.datatype.empty() ? ToString(input.dtype) : input.datatype));
+  }
+  STATOR_ASSIGN_OR_RETURN(const Shape shape, Shape::Checked(input.shape));
+  switch (flaw) {
+    case Flaw::kRank:
+      return Invalid("expected rank ", spec.shape.rank(), " (shape ", spec.shape,
+                     "), received rank ", shape.rank(), " (shape ", shape, ")");
+    case Flaw::kDimension:
+      return Invalid("expected shape ", spec.shape, ", received ", shape);
+    case Flaw::kElementCount:
+      return Invalid("expected ", shape.elements(), " elements for shape ", shape, ", received ",
+                     input.element_count.value_or(0));
+    case Flaw::kByteCount:
+      return Invalid("expected ", shape.elements() * ElementSize(spec.dtype), " bytes for ",
+                     spec.dtype, " ", shape, ", received ", input.data.size());
+    default:
+      return Invalid("expected BOOL bytes of 0 or 1, received ",
+                     +static_cast<uint8_t>(*std::ranges::find_if(input.data, IsBadBool)));
+  }
+}
+
+[[gnu::cold, gnu::noinline]] absl::Status BadInput(Flaw flaw, const TensorSpec& spec,
+                                                   const InputView& input) {
+  return Within(Cat("input ", Quoted(input.name)), Explain(flaw, spec, input));
+}
+
+[[gnu::cold, gnu::noinline]] absl::Status MissingInputs(const Specs& specs,
+                                                        std::span<const ValueView> values) {
+  Specs missing;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (values[i].type == Type()) missing.push_back(specs[i]);
+  }
+  return Invalid("missing input ", ListNames(missing), ": expected ", specs.size(),
+                 " in all, received ", specs.size() - missing.size());
 }
 
 absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
@@ -89,25 +114,28 @@ absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
   // The undefined type marks an input that has not been seen yet.
   values.resize(specs.size());
   for (ValueView& value : values) value.type = {};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const InputView& input = inputs[i];
-    const size_t index = IndexOf(specs, input.name, i);
-    if (index == specs.size()) {
-      return Invalid("unknown input ", Quoted(input.name), "; expected ", ListNames(specs));
+  auto spec = specs.begin();
+  auto value = values.begin();
+  for (const InputView& input : inputs) {
+    // Clients mostly keep the model's order.
+    if (spec == specs.end() || spec->name != input.name) [[unlikely]] {
+      const size_t index = IndexOf(specs, input.name);
+      if (index == specs.size()) {
+        return Invalid("unknown input ", Quoted(input.name), "; expected ", ListNames(specs));
+      }
+      spec = specs.begin() + index;
+      value = values.begin() + index;
     }
-    if (values[index].type != Type())
+    if (value->type.dtype != DType::kUndefined) {
       return Invalid("input ", Quoted(input.name), " is given twice");
-    if (const absl::Status status = AcceptInput(specs[index], input, values[index]); !status.ok()) {
-      return Within(Cat("input ", Quoted(input.name)), status);
     }
+    if (const Flaw flaw = Accept(*spec, input, *value); flaw != Flaw::kNone) {
+      return BadInput(flaw, *spec, input);
+    }
+    ++spec;
+    ++value;
   }
-  if (inputs.size() == specs.size()) return absl::OkStatus();
-  Specs missing;
-  for (size_t i = 0; i < specs.size(); ++i) {
-    if (values[i].type == Type()) missing.push_back(specs[i]);
-  }
-  return Invalid("missing input ", ListNames(missing), ": expected ", specs.size(),
-                 " in all, received ", inputs.size());
+  return inputs.size() == specs.size() ? absl::OkStatus() : MissingInputs(specs, values);
 }
 
 absl::Status AcceptOutputs(const Specs& specs, std::span<const std::string_view> names,
@@ -119,7 +147,7 @@ absl::Status AcceptOutputs(const Specs& specs, std::span<const std::string_view>
   }
   indices.clear();
   for (const std::string_view name : names) {
-    const auto index = static_cast<int>(IndexOf(specs, name, indices.size()));
+    const auto index = static_cast<int>(IndexOf(specs, name));
     if (index == std::ssize(specs)) {
       return Invalid("unknown output ", Quoted(name), "; expected ", ListNames(specs));
     }

@@ -15,12 +15,14 @@ namespace stator {
 // One input as the client described it. Nothing in it is trusted, and nothing is owned.
 struct InputView {
   std::string_view name;
-  std::string_view datatype;
+  DType dtype = DType::kUndefined;
   std::span<const int64_t> shape;
   // Aligned for the datatype. For BYTES, a block (strings.h) of `element_count` strings.
   std::string_view data;
   // Set if the elements came one by one, as those of BYTES always do.
   std::optional<int64_t> element_count;
+  // The type as the client spelled it, for errors: it may be none that we know.
+  std::string_view datatype;
 };
 
 struct RequestView {

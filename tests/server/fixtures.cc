@@ -78,8 +78,7 @@ TestCall::TestCall(Tensor input, Gate* gate) : input_(std::move(input)), gate_(g
 
 void TestCall::SubmitTo(Scheduler& scheduler, std::shared_ptr<ServedModel> model) {
   const std::span<const char> data = input_.as<char>();
-  const InputView input{
-      "x", ToString(input_.dtype()), input_.shape().dims(), {data.data(), data.size()}};
+  const InputView input{"x", input_.dtype(), input_.shape().dims(), {data.data(), data.size()}};
   received_nanos = NowNanos();
   scheduler.Submit(std::move(model), {{&input, 1}}, *this);
 }

@@ -90,6 +90,7 @@ TEST_F(RequestTest, ChecksTypeShapeAndSize) {
   };
   const std::string u8 = "datatype: 'UINT8' shape: ";
   ExpectRefused(with_a("datatype: 'INT8'"), "input 'a': expected datatype UINT8, received 'INT8'");
+  ExpectRefused(with_a("datatype: 'float'"), "received 'float'");
   ExpectRefused(with_a(u8 + "2"), "expected rank 2 (shape [?, 2]), received rank 1");
   ExpectRefused(with_a(u8 + "[2, 1]"), "expected shape [?, 2], received [2, 1]");
   ExpectRefused(with_a(u8 + "[-1, 2]"), "negative");
