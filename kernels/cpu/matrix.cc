@@ -196,7 +196,7 @@ void MultiplyBlock(const Tile& corner, int64_t rows, int64_t columns) {
   }
 }
 
-void ApplyFunction(const Gemm& gemm, float* c, int64_t rows, int64_t columns) {
+HWY_INLINE void ApplyFunction(const Gemm& gemm, float* c, int64_t rows, int64_t columns) {
   if (gemm.activation.function == nullptr) return;
   if (columns == gemm.c_stride) {
     gemm.activation.ApplyFunction(c, rows * columns);
@@ -206,7 +206,7 @@ void ApplyFunction(const Gemm& gemm, float* c, int64_t rows, int64_t columns) {
 }
 
 // One column would leave a tile nearly empty, so it is done as dot products.
-void MultiplyByVector(const Gemm& gemm) {
+HWY_NOINLINE void MultiplyByVector(const Gemm& gemm) {
   for (int64_t row = 0; row < gemm.m; ++row) {
     const float* a = gemm.a + row * gemm.a_stride;
     float sum = SumOver(gemm.k, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
@@ -219,11 +219,7 @@ void MultiplyByVector(const Gemm& gemm) {
   ApplyFunction(gemm, gemm.c, gemm.m, 1);
 }
 
-void Multiply(const Gemm& gemm, int64_t first, int64_t end) {
-  if (gemm.n == 1) {
-    MultiplyByVector(gemm);
-    return;
-  }
+HWY_NOINLINE void MultiplyByMatrix(const Gemm& gemm, int64_t first, int64_t end) {
   const int64_t packed_columns = RoundUp(gemm.n, kPanelColumns);
   const int64_t block_depth = EvenPart(gemm.k, kMaxBlockDepth);
   const int64_t block_rows = EvenPart(gemm.m, kMaxBlockRows);
@@ -249,6 +245,11 @@ void Multiply(const Gemm& gemm, int64_t first, int64_t end) {
     } while (k < gemm.k);
     ApplyFunction(gemm, tile.c, rows, end - first);
   }
+}
+
+// Neither is inlined, so that a dot product does not pay for the other's stack frame.
+void Multiply(const Gemm& gemm, int64_t first, int64_t end) {
+  gemm.n == 1 ? MultiplyByVector(gemm) : MultiplyByMatrix(gemm, first, end);
 }
 
 void AddKernels(KernelSet& set) {

@@ -36,9 +36,15 @@ struct Whole {
 
 // The first `count` lanes, fewer than a vector. The others load as 0 and are not stored.
 struct Part {
+  // Elsewhere Highway's masked load reads the whole vector, which may cross into an unmapped page.
+  static constexpr bool kHasMaskedLoad = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
   int64_t count;
 
+  HWY_INLINE auto Mask() const { return hn::FirstN(Floats(), static_cast<size_t>(count)); }
+
   HWY_INLINE Vector Load(const float* from) const {
+    if (kHasMaskedLoad) return hn::MaskedLoad(Mask(), Floats(), from);
     HWY_ALIGN float lanes[kLanes] = {};
     CopyLanes(from, lanes);
     return hn::Load(Floats(), lanes);
@@ -52,7 +58,7 @@ struct Part {
 
   // Replaces the unused lanes, before a reduction.
   HWY_INLINE Vector Keep(Vector v, Vector otherwise) const {
-    return hn::IfThenElse(hn::FirstN(Floats(), static_cast<size_t>(count)), v, otherwise);
+    return hn::IfThenElse(Mask(), v, otherwise);
   }
 
   // Not a counted loop: that becomes a call to memcpy, which spills every vector register.

@@ -81,6 +81,15 @@ class Shape {
     return has_rank();
   }
 
+  // The same for a valid shape, at less cost: every request compares each of its inputs'.
+  bool Equals(const Shape& valid) const {
+    if (rank_ != valid.rank_) return false;
+    for (int axis = 0; axis < rank_; ++axis) {
+      if (dims_[axis] != valid.dims_[axis]) return false;
+    }
+    return true;
+  }
+
  private:
   int Index(int axis) const {
     assert(axis >= -rank_ && axis < rank_);

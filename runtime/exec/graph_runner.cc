@@ -64,7 +64,7 @@ bool GraphRunner::AcceptInputs(std::span<const ValueView> inputs) {
     const int32_t index = program_.inputs[i];
     addresses_[program_.storage_of[index]] = const_cast<void*>(inputs[i].data);
     ValueView& value = values_[index];
-    if (value.bytes == inputs[i].bytes && value.shape.Is(inputs[i].shape)) continue;
+    if (value.bytes == inputs[i].bytes && value.shape.Equals(inputs[i].shape)) continue;
     value.shape = inputs[i].shape;
     value.bytes = inputs[i].bytes;
     bound_ = false;

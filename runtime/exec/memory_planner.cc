@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 #include <vector>
 
 namespace stator {
@@ -40,7 +41,8 @@ size_t PlanOffsets(std::span<const Storage> storages, std::span<const size_t> si
     offsets[i] = 0;
     if (sizes[i] != 0) order.push_back(i);
   }
-  std::ranges::stable_sort(order, std::greater<>(), [&](size_t i) { return sizes[i]; });
+  std::ranges::sort(
+      order, [&](size_t a, size_t b) { return std::tie(sizes[b], a) < std::tie(sizes[a], b); });
 
   // No machine has this much, and stopping here keeps the sums from overflowing.
   constexpr size_t kHopeless = size_t{1} << 60;

@@ -84,6 +84,22 @@ std::optional<int> ElementwiseOp::BatchAxis(const ShapeContext& context, int inp
   return context.AlignedAxis(input, axis);
 }
 
+absl::Status ElementwiseOp::Prepare(PrepareContext& context) {
+  for (int i = 0; i < program_.input_count(); ++i) {
+    const Tensor* constant = context.constant(i);
+    if (constant == nullptr || constant->dtype() != DType::kF32 ||
+        constant->shape().elements() != 1) {
+      continue;
+    }
+    STATOR_ASSIGN_OR_RETURN(
+        const float* block, context.Pack(i, "repeated", ElementwiseProgram::kBlock, [&](float* to) {
+          std::fill_n(to, ElementwiseProgram::kBlock, constant->as<float>().front());
+        }));
+    program_.SetRepeated(i, block);
+  }
+  return absl::OkStatus();
+}
+
 void ElementwiseOp::Configure(BindContext& context, Params& params) const {
   std::array<const Shape*, ElementwiseProgram::kMaxInputs> shapes = {};
   for (int i = 0; i < context.input_count(); ++i) shapes[i] = &context.shape(i);

@@ -21,6 +21,7 @@ class ElementwiseOp final : public KernelOp<ElementwiseOp> {
 
   absl::Status InferShapes(ShapeContext& context) const override;
   std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override;
+  absl::Status Prepare(PrepareContext& context) override;
   std::string Detail() const override { return detail_; }
   void Configure(BindContext& context, Params& params) const;
   void Run(const Params& params, Frame& frame) const;

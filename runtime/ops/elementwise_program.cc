@@ -20,8 +20,6 @@ int ElementwiseProgram::AddInstruction(const Instruction& instruction) {
 
 void ElementwiseProgram::Bind(std::span<const Shape* const> inputs, const Shape& output,
                               BindContext& context, Binding& binding) const {
-  // 2 KiB of FP32: a dozen registers fit a 32 KiB L1 cache, and a call per block is negligible.
-  constexpr int64_t kBlock = 512;
   binding.count = output.elements();
   binding.block = std::min(binding.count, kBlock);
   const auto reserve = [&](size_t element_size) {
@@ -29,8 +27,8 @@ void ElementwiseProgram::Bind(std::span<const Shape* const> inputs, const Shape&
   };
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const int64_t count = inputs[i]->elements();
-    binding.access[i] = Access::kDense;
-    if (count == binding.count) continue;
+    binding.access[i] = inputs_[i].repeated != nullptr ? Access::kRepeated : Access::kDense;
+    if (inputs_[i].repeated != nullptr || count == binding.count) continue;
     binding.access[i] = count == 1 ? Access::kUniform : Access::kStrided;
     BroadcastLayout(*inputs[i], output, binding.layouts[i]);
     binding.scratch_offsets[i] = reserve(inputs_[i].element_size);
@@ -50,6 +48,8 @@ void ElementwiseProgram::Run(const Binding& binding, const void* const* inputs, 
     for (size_t i = 0; i < input_count; ++i) {
       if (binding.access[i] == Access::kDense) {
         registers[i] = static_cast<const std::byte*>(inputs[i]) + first * inputs_[i].element_size;
+      } else if (binding.access[i] == Access::kRepeated) {
+        registers[i] = inputs_[i].repeated;
       } else if (binding.access[i] == Access::kStrided || first == 0) {
         void* block = frame.scratch(binding.scratch_offsets[i]);
         inputs_[i].copy(binding.layouts[i], inputs[i], block, first, count);

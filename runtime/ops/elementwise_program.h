@@ -15,6 +15,8 @@ class ElementwiseProgram {
  public:
   static constexpr int kMaxInputs = 8;
   static constexpr int kMaxInstructions = 12;
+  // 2 KiB of FP32: a dozen registers fit a 32 KiB L1 cache, and a call per block is negligible.
+  static constexpr int64_t kBlock = 512;
 
   // Registers are numbered by AddInput() and AddInstruction(). The last instruction is the output.
   struct Instruction {
@@ -26,8 +28,13 @@ class ElementwiseProgram {
   };
 
   struct Binding {
-    // How an input reaches its register: as it is, repeated once per run, or copied per block.
-    enum class Access : uint8_t { kDense, kUniform, kStrided };
+    // How an input reaches its register.
+    enum class Access : uint8_t {
+      kDense,     // As it is.
+      kRepeated,  // From a block that was filled at load.
+      kUniform,   // Repeated once per run.
+      kStrided,   // Copied for each block.
+    };
 
     int64_t count = 0;
     int64_t block = 0;
@@ -38,6 +45,8 @@ class ElementwiseProgram {
 
   int AddInput(size_t element_size, const kernels::KernelSet& kernels);
   int AddInstruction(const Instruction& instruction);
+  // For an input that is one constant: `block` holds it kBlock times, and outlives the program.
+  void SetRepeated(int input, const void* block) { inputs_[input].repeated = block; }
   const std::vector<Instruction>& instructions() const { return instructions_; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
 
@@ -50,6 +59,7 @@ class ElementwiseProgram {
   struct Input {
     size_t element_size;
     kernels::StridedCopyFn copy;
+    const void* repeated = nullptr;
   };
 
   std::vector<Input> inputs_;

@@ -107,7 +107,7 @@ class MatMul final : public KernelOp<MatMul> {
     if (params.batches > 1) {
       RunBatches(gemm, params, frame);
     } else if (params.packs_b || params.lanes > 1) {
-      RunShared(WithPackedB(gemm, params, frame, 0), params.lanes, frame);
+      RunShared(gemm, params, frame);
     } else {
       matrix_.gemm(gemm, 0, gemm.n);
     }
@@ -145,7 +145,9 @@ class MatMul final : public KernelOp<MatMul> {
     return gemm;
   }
 
-  void RunBatches(const kernels::Gemm& first, const Params& params, const Frame& frame) const {
+  // This and the next stay out of Run(), whose own cost shows in the smallest models.
+  [[gnu::noinline]] void RunBatches(const kernels::Gemm& first, const Params& params,
+                                    const Frame& frame) const {
     frame.ParallelFor(params.lanes, params.batches, [&](int64_t batch, int lane) {
       kernels::Gemm gemm = first;
       gemm.a += params.a_batches.Offset(batch) * gemm.m * gemm.k;
@@ -157,7 +159,10 @@ class MatMul final : public KernelOp<MatMul> {
   }
 
   // Lanes share the longer side, so that each reads only a part of the larger operand.
-  void RunShared(const kernels::Gemm& gemm, int lanes, const Frame& frame) const {
+  [[gnu::noinline]] void RunShared(const kernels::Gemm& whole, const Params& params,
+                                   const Frame& frame) const {
+    const kernels::Gemm gemm = WithPackedB(whole, params, frame, 0);
+    const int lanes = params.lanes;
     if (gemm.n >= gemm.m) {
       const int64_t columns = kernels::RoundUp(CeilDiv(gemm.n, lanes), kernels::kGemmColumnGrain);
       frame.ParallelFor(lanes, CeilDiv(gemm.n, columns), [&](int64_t task, int /*lane*/) {

@@ -11,10 +11,8 @@ OpSpec::OpSpec(const Node& node, const kernels::KernelSet& kernels)
 
 DType OpSpec::DTypeAttribute(std::string_view name) {
   // Importers write the name of the type, whatever number their format has for it.
-  const auto text = Required<std::string>(name);
-  const DType parsed = ParseDType(text);
-  if (parsed == DType::kUndefined && !text.empty())
-    Refuse(Quoted(text), " is not a supported type");
+  const DType parsed = ParseDType(Get<std::string>(name, ""));
+  if (parsed == DType::kUndefined) Refuse("the attribute '", name, "' names no supported type");
   return parsed;
 }
 

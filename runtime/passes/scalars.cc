@@ -20,7 +20,8 @@ Value* NarrowScalars(Node& node, Builder& builder) {
       input = builder.Emit("Reshape", {input, builder.IntList({})});
     }
   }
-  return inputs == node.inputs ? nullptr : builder.Reissue(node, std::move(inputs), node.attributes);
+  return inputs == node.inputs ? nullptr
+                               : builder.Reissue(node, std::move(inputs), node.attributes);
 }
 
 }  // namespace stator::rules

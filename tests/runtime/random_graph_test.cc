@@ -65,7 +65,8 @@ class Dice {
 
   int64_t Integer() {
     if (Below(12) != 0) return OneOf<int64_t>({-1, 0, 0, 1, 1, 1, 2, 2, 3, -2});
-    return OneOf<int64_t>({INT64_MAX, INT64_MIN, 1 << 20, int64_t{1} << 40, -9, Dim::Symbol(1).bits()});
+    return OneOf<int64_t>(
+        {INT64_MAX, INT64_MIN, 1 << 20, int64_t{1} << 40, -9, Dim::Symbol(1).bits()});
   }
 
   Ints Integers(int64_t count) {
@@ -81,7 +82,8 @@ class Dice {
   }
 
   Tensor AnyTensor() {
-    if (Below(5) < 3) return RandomFloats(AnyShape(OneOf<int>({0, 1, 1, 2, 2, 3, 4, 4, 4, 8})), random_);
+    if (Below(5) < 3)
+      return RandomFloats(AnyShape(OneOf<int>({0, 1, 1, 2, 2, 3, 4, 4, 4, 8})), random_);
     const Shape shape = AnyShape(OneOf<int>({0, 1, 1, 1, 2}));
     if (Below(8) != 0) return Int64s(shape, Integers(shape.elements()));
     return Tensor::Of(DType::kBool, shape, std::vector<uint8_t>(shape.elements(), Below(3)));
@@ -90,15 +92,18 @@ class Dice {
   Attribute AnyAttribute(const std::string& name) {
     if (name == "to") return OneOf<std::string>({"FP32", "INT64", "INT32", "BOOL", "FP64"});
     if (name == "auto_pad") return OneOf<std::string>({"SAME_UPPER", "SAME_LOWER", "VALID"});
-    if (name == "perm") return OneOf<Ints>({{1, 0}, {0, 2, 1}, {0, 3, 1, 2}, {0, 2, 3, 1}, {0, 1, 3, 2}});
+    if (name == "perm")
+      return OneOf<Ints>({{1, 0}, {0, 2, 1}, {0, 3, 1, 2}, {0, 2, 3, 1}, {0, 1, 3, 2}});
     if (name == "pads") return Integers(OneOf<int>({2, 4, 4}));
-    if (name == "kernel_shape" || name == "strides" || name == "dilations") return Integers(OneOf<int>({1, 2, 2}));
+    if (name == "kernel_shape" || name == "strides" || name == "dilations")
+      return Integers(OneOf<int>({1, 2, 2}));
     return Integer();
   }
 
   NodeRecipe AnyNode(std::string type, size_t values) {
     const OpEntry& entry = *FindOp(type);
-    NodeRecipe node = {.type = std::move(type), .outputs = 1 + Below(std::min(entry.max_outputs, 3))};
+    NodeRecipe node = {.type = std::move(type),
+                       .outputs = 1 + Below(std::min(entry.max_outputs, 3))};
     for (int count = std::min(entry.min_inputs + Below(3), entry.max_inputs); count > 0; --count) {
       if (node.operands.empty() || Below(3) == 0) {
         node.operands.emplace_back(Below(2) == 0 ? values - 1 : static_cast<size_t>(Below(values)));
@@ -109,7 +114,8 @@ class Dice {
     for (const auto& [prefix, names] : kAttributeNames) {
       for (const std::string& name : names) {
         const bool needed = name == "kernel_shape" || name == "to";
-        if (node.type.starts_with(prefix) && (needed || Below(3) == 0)) node.attributes[name] = AnyAttribute(name);
+        if (node.type.starts_with(prefix) && (needed || Below(3) == 0))
+          node.attributes[name] = AnyAttribute(name);
       }
     }
     return node;
@@ -134,10 +140,12 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Recipe& recipe, bool optimize
     }
     values.push_back(g.AddMany(node.outputs, node.type, operands, node.attributes).back());
   }
-  const bool is_sequence = recipe.nodes.back().type.starts_with("Sequence") &&
-                           !std::set<std::string>{"SequenceAt", "SequenceLength"}.contains(recipe.nodes.back().type);
+  const bool is_sequence =
+      recipe.nodes.back().type.starts_with("Sequence") &&
+      !std::set<std::string>{"SequenceAt", "SequenceLength"}.contains(recipe.nodes.back().type);
   g.Output("y", is_sequence ? g.Add("SequenceLength", {values.back()}) : values.back());
-  STATOR_ASSIGN_OR_RETURN(const auto module, g.TryBuild({.fuse = optimize, .reuse_memory = optimize}));
+  STATOR_ASSIGN_OR_RETURN(const auto module,
+                          g.TryBuild({.fuse = optimize, .reuse_memory = optimize}));
   StaticRuntime runtime(module, {.memory_limit = 1 << 20, .poison_arena = true});
   return TryRun(runtime, recipe.inputs);
 }

@@ -18,8 +18,9 @@ std::shared_ptr<const Module> Encoder(const ModuleOptions& options) {
     return g.Add("Transpose", {g.Add("Reshape", {linear(x), split})}, {{"perm", std::move(order)}});
   };
   Value* scores = g.Add("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
-  Value* mixed = g.Add(
-      "MatMul", {g.Add("Softmax", {g.Add("Div", {scores, g.Constant(Floats({1}, {3}))})}), heads({0, 2, 1, 3})});
+  Value* mixed =
+      g.Add("MatMul", {g.Add("Softmax", {g.Add("Div", {scores, g.Constant(Floats({1}, {3}))})}),
+                       heads({0, 2, 1, 3})});
   Value* joined = g.Add(
       "Reshape", {g.Add("Transpose", {mixed}, {{"perm", Ints{0, 2, 1, 3}}}), g.Add("Shape", {x})});
   g.Output("y", g.Add("LayerNormalization",
