@@ -75,6 +75,18 @@ def test_value_without_a_source(tmp_path, nodes):
     assert_mentions(stator("inspect", model, status=1).stderr, "odd")
 
 
+def test_attribute_of_the_wrong_type_in_any_cast(tmp_path):
+    """The passes go on after a node is refused, and must cope with its untyped output."""
+    model = onnx.load(FIXTURES["bert"].model("legacy"))
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    assert casts
+    for cast in casts:
+        cast.attribute[0].type = onnx.AttributeProto.STRING
+        onnx.save(model, tmp_path / "odd.onnx")
+        assert_mentions(stator("inspect", tmp_path / "odd.onnx", status=1).stderr, cast.name)
+        cast.attribute[0].type = onnx.AttributeProto.INT
+
+
 def structural_offsets(content):
     """Offsets of all bytes but those of weights, where a change would only alter a number."""
     offsets = set(range(len(content)))
