@@ -74,7 +74,8 @@ void Analyzer::AnalyzeNode(Graph& graph, Graph::Position position) {
   node.op = entry->make(spec);
   if (!Accept(spec)) return;
   // Later nodes take an undefined type to mean that a problem has been reported, so one must be.
-  if (problems_.empty() && std::ranges::count(spec.output_types(), DType::kUndefined, &Type::dtype) > 0) {
+  if (problems_.empty() &&
+      std::ranges::count(spec.output_types(), DType::kUndefined, &Type::dtype) > 0) {
     problems_.Add(Describe(node), "the type of an output is unknown");
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) node.outputs[i]->type = spec.output_types()[i];

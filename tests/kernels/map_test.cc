@@ -26,7 +26,6 @@ struct Function {
 
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
-// NOLINTBEGIN(readability-named-parameter)
 constexpr auto kFunctions = std::to_array<Function>({
     {kAbs, [](double x, double, double) { return std::abs(x); }},
     {kCeil, [](double x, double, double) { return std::ceil(x); }},
@@ -71,7 +70,6 @@ constexpr auto kFunctions = std::to_array<Function>({
     {kSub, [](double a, double b, double) { return a - b; }},
     {kClip, [](double x, double low, double high) { return std::min(std::max(x, low), high); }},
 });
-// NOLINTEND(readability-named-parameter)
 
 class MapTest : public KernelTest {
  protected:

@@ -24,8 +24,7 @@ void* CountAndForward(const char* symbol, Arguments... arguments) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN: the names are the libraries'.
 namespace tbb::detail::r1 {
 void* allocate_memory(size_t bytes) {
   return CountAndForward("_ZN3tbb6detail2r115allocate_memoryEm", bytes);
@@ -65,7 +64,6 @@ void* mmap(void* address, size_t bytes, int protection, int flags, int file,
 }
 #endif
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
+// NOLINTEND
 
 int64_t stator::testing::AllocationCount() { return count; }
