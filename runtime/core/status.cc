@@ -6,7 +6,7 @@ namespace stator {
 
 std::string Quoted(std::string_view name) {
   constexpr size_t kMaxShown = 160;
-  const absl::string_view shown(name.data(), std::min(name.size(), kMaxShown));
+  const std::string shown(name.substr(0, kMaxShown));
   return Cat("'", absl::Utf8SafeCEscape(shown), name.size() > kMaxShown ? "...'" : "'");
 }
 

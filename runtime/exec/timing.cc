@@ -1,6 +1,7 @@
 #include "runtime/exec/timing.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 namespace stator {
@@ -55,18 +56,18 @@ std::vector<ProgramNode::Timing> ChooseTimings(const Graph& graph) {
   const Knowledge knowledge(graph);
   std::unordered_map<const Value*, bool> needed_at_bind;
   std::vector<Timing> timings;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const OpTraits& traits = node->op->traits();
-    const Known known = knowledge.Of(node->output());
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const OpTraits& traits = node.op->traits();
+    const Known known = knowledge.Of(node.output());
     const bool wanted =
-        traits.reads_shapes_only || std::ranges::all_of(node->outputs, IsSmall) ||
-        std::ranges::any_of(node->outputs, [&](const Value* out) { return needed_at_bind[out]; });
+        traits.reads_shapes_only || std::ranges::all_of(node.outputs, IsSmall) ||
+        std::ranges::any_of(node.outputs, [&](const Value* out) { return needed_at_bind[out]; });
     Timing timing = known == Known::kNothing ? Timing::kLate : Timing::kEarly;
     if (known == Known::kElements && wanted) timing = Timing::kAtBind;
     timings.push_back(timing);
     if (timing == Timing::kLate || traits.reads_shapes_only) continue;
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
-      needed_at_bind[node->inputs[i]] |= timing == Timing::kAtBind || traits.bind_reads.Has(i);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      needed_at_bind[node.inputs[i]] |= timing == Timing::kAtBind || traits.bind_reads.Has(i);
     }
   }
   std::ranges::reverse(timings);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <ranges>
 #include <unordered_map>
 
 namespace stator {
@@ -76,8 +77,8 @@ void Graph::EraseIfUnused(Value* value) {
 }
 
 void Graph::Sweep() {
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (!node->erased && IsUnused(*node)) Erase(*node);
+  for (Node& node : std::views::reverse(nodes_)) {
+    if (!node.erased && IsUnused(node)) Erase(node);
   }
   nodes_.remove_if([](const Node& node) { return node.erased; });
   for (Value& value : values_) {

@@ -76,7 +76,7 @@ struct Node {
   }
 
   template <class T>
-  T Get(std::string_view attribute, T otherwise) const {
+  T Get(std::string_view attribute, const T& otherwise) const {
     const T* found = Find<T>(attribute);
     return found != nullptr ? *found : otherwise;
   }

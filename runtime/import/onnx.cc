@@ -18,6 +18,8 @@ namespace fs = std::filesystem;
 
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+bool RunsSubgraphs(const Node& node) { return node.type == "If" || node.type == "Loop"; }
+
 // Exporters write 0 or -1 as well as nothing for a dimension that can be anything.
 absl::StatusOr<Shape> DeclaredShape(const onnx::ValueInfo& info) {
   const onnx::ValueInfo::TensorType& type = info.type().tensor();
@@ -181,7 +183,7 @@ class GraphImporter {
       }
     }
     UpgradeOnnxNode(context_.opset, *graph_, node);
-    ImportSubgraphs(proto, node);
+    if (RunsSubgraphs(node)) ImportSubgraphs(proto, node);
     graph_->Append(std::move(node));
   }
 
@@ -207,7 +209,7 @@ class GraphImporter {
         break;
       }
       case onnx::Attribute::GRAPH:
-        return absl::OkStatus();
+        return RunsSubgraphs(node) ? absl::OkStatus() : Invalid("cannot be a graph");
       default:
         return Invalid("is of an unsupported kind");
     }

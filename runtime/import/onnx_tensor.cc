@@ -25,7 +25,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 absl::StatusOr<fs::path> FindExternalFile(const std::string& location, const fs::path& model_file) {
   std::error_code error;
   const fs::path folder = fs::absolute(model_file, error).parent_path();
-  const fs::path file = fs::weakly_canonical(folder / location, error);
+  fs::path file = fs::weakly_canonical(folder / location, error);
   if (!IsWithin(file, fs::weakly_canonical(folder, error)) &&
       !IsWithin(file, fs::weakly_canonical(model_file, error).parent_path())) {
     return Invalid("the external data file ", Quoted(location), " is outside the model's folder");

@@ -14,9 +14,7 @@ absl::Status BindContext::SizeOutputs() {
     if (const Type type = output_type(i); type.is_plain()) {
       output_bytes(i) = static_cast<size_t>(result.elements()) * ElementSize(type.dtype);
     }
-    if (output_bytes(i) > resources_.memory.limit()) {
-      return resources_.memory.OverLimit(output_bytes(i));
-    }
+    STATOR_RETURN_IF_ERROR(CheckFits(output_bytes(i)));
     outputs_are_empty_ &= output_bytes(i) == 0;
   }
   return absl::OkStatus();

@@ -56,7 +56,11 @@ class ShapeContext {
       : values_(values), inputs_(inputs), outputs_(outputs) {}
 
   // False at load. Once true, shapes are numbers and the inputs in OpTraits::bind_reads have data.
-  bool is_bound() const { return is_bound_; }
+  bool is_bound() const { return memory_ != nullptr; }
+  // At bind: lets a rule give up before it measures an output that cannot fit.
+  absl::Status CheckFits(size_t bytes) const {
+    return bytes <= memory_->limit() ? absl::OkStatus() : memory_->OverLimit(bytes);
+  }
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int i) const { return i < input_count() && inputs_[i] != kAbsent; }
@@ -77,7 +81,7 @@ class ShapeContext {
  protected:
   Type output_type(int i) const { return values_[outputs_[i]].type; }
 
-  bool is_bound_ = false;
+  const RequestMemory* memory_ = nullptr;
 
  private:
   ValueView* values_;
@@ -96,7 +100,7 @@ class BindContext : public ShapeContext {
  public:
   BindContext(const ShapeContext& shapes, const Resources& resources, const ExecutionMode& mode)
       : ShapeContext(shapes), resources_(resources), mode_(mode) {
-    is_bound_ = true;
+    memory_ = &resources.memory;
   }
 
   // Checks the shapes that the rule gave, and sets the sizes of plain outputs.

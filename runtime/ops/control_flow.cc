@@ -164,7 +164,7 @@ class Loop final : public SubgraphOp {
     spec.ExpectDType(1, DType::kBool);
     const auto count = static_cast<int>(spec.node().outputs.size());
     const Graph* body = ReadSubgraph(spec, "body", 1 + count);
-    if (count < carried_) spec.Refuse("there are fewer outputs than carried values");
+    if (carried_ < 0 || carried_ > count) spec.Refuse("the inputs do not match the outputs");
     if (body == nullptr) return;
     ExpectResult(spec, body->outputs()[0], {DType::kBool});
     for (int i = 0; i < count; ++i) {

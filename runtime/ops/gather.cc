@@ -100,6 +100,8 @@ class GatherStrings final : public GatherBase<GatherStrings> {
     if (!context.is_bound() || !context.output().IsValid() || context.output().elements() == 0) {
       return absl::OkStatus();
     }
+    STATOR_RETURN_IF_ERROR(
+        context.CheckFits(context.output().elements() * StringsWriter::SizeOf("")));
     Params params = Measure(context);
     params.table = context.input(0).data;
     params.indices = context.input(1).data;

@@ -33,7 +33,7 @@ class OpSpec {
     return value;
   }
   template <class T>
-  T Get(std::string_view name, T otherwise) {
+  T Get(std::string_view name, const T& otherwise) {
     const T* value = Find<T>(name);
     return value != nullptr ? *value : otherwise;
   }

@@ -30,6 +30,11 @@ void Analyzer::AnalyzeModel(Graph& graph) {
 void Analyzer::AnalyzeGraph(Graph& graph) {
   graph.Sweep();  // A model is judged by what it uses.
   for (const Value& value : graph.values()) {
+    // A weight is copied a few times on its way: transposed, scaled, reshaped.
+    constexpr size_t kCopies = 4;
+    if (value.constant && weights_seen_.insert(value.constant.get()).second) {
+      folding_budget_ += kCopies * value.constant->view().bytes;
+    }
     if (!value.defect.empty() && !value.users.empty()) {
       problems_.Add(Cat("value ", Quoted(value.name)), value.defect);
     }
@@ -86,7 +91,7 @@ void Analyzer::AnalyzeNode(Graph& graph, Graph::Position position) {
     return;
   }
   InferContents(node);
-  if (FoldToConstants(node)) Graph::Erase(node);
+  if (FoldToConstants(node, folding_budget_)) Graph::Erase(node);
 }
 
 bool Analyzer::CheckArity(Node& node, const OpEntry& entry) {

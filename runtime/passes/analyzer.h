@@ -1,5 +1,8 @@
 #pragma once
 
+#include <unordered_set>
+#include <vector>
+
 #include "runtime/core/problems.h"
 #include "runtime/graph/graph.h"
 #include "runtime/ops/op_table.h"
@@ -28,6 +31,10 @@ class Analyzer {
   Problems& problems_;
   SymbolSource symbols_;
   int subgraph_depth_ = 0;
+  // Keeps a small file from folding into a huge one. What is not folded runs with each request,
+  // under its memory limit.
+  size_t folding_budget_ = size_t{64} << 20;
+  std::unordered_set<const Tensor*> weights_seen_;
 };
 
 // The graphs that a node runs, such as a Loop's body.

@@ -34,7 +34,7 @@ bool IsPerColumn(const Value& operand, const Value& product) {
     return false;
   }
   return shape.elements() == 1 ||
-         (shape.elements() == shape[-1] && product.shape.dim(-1).Is(shape[-1]));
+         (shape.Product(0, shape.rank() - 1).Is(1) && product.shape.dim(-1).Is(shape[-1]));
 }
 
 Value* Reshaped(Value* value, const Ints& shape, Builder& builder) {

@@ -125,7 +125,7 @@ void InferContents(const Node& node) {
   output.contents = moves ? MoveContents(node, traits.moves) : CalculateContents(node);
 }
 
-bool FoldToConstants(const Node& node) {
+bool FoldToConstants(const Node& node, size_t& budget) {
   if (node.op->traits().runs_subgraphs || node.output()->type.is_sequence) return false;
   if (SharedTensor known = KnownWithoutRunning(node)) {
     MakeConstant(*node.output(), std::move(known));
@@ -137,9 +137,12 @@ bool FoldToConstants(const Node& node) {
     if (!input->constant) return false;
     input_bytes += input->constant->view().bytes;
   }
-  auto results = NodeOperands(node).Evaluate(*node.op, input_bytes + kMaxFoldingGrowth);
+  if (node.op->traits().is_view && input_bytes > budget) return false;
+  auto results = NodeOperands(node).Evaluate(
+      *node.op, std::min(input_bytes + kMaxFoldingGrowth, budget / node.outputs.size()));
   if (!results) return false;
   for (size_t i = 0; i < results->size(); ++i) {
+    budget -= std::min(budget, (*results)[i].view().bytes);
     MakeConstant(*node.outputs[i], Share(std::move((*results)[i])));
   }
   return true;

@@ -14,6 +14,7 @@ absl::Status InferShapes(const Node& node, SymbolSource& symbols);
 void InferContents(const Node& node);
 
 // Makes the outputs constants, and returns true, if their values are known and not too large.
-bool FoldToConstants(const Node& node);
+// Their bytes are taken from `budget`.
+bool FoldToConstants(const Node& node, size_t& budget);
 
 }  // namespace stator

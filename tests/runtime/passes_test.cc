@@ -134,6 +134,29 @@ TEST(PassesTest, ALongChainIsCutAtItsLimit) {
   EXPECT_THAT(ExpectSameUnfused(recipe, {{{5}}}), ElementsAre("Elementwise", "Elementwise"));
 }
 
+TEST(PassesTest, FoldingCannotBlowUpASmallModel) {
+  const auto module = Build([](TestGraph& g) {
+    Value* value = Weights(g, {4});
+    for (int i = 0; i < 40; ++i) value = g.Add("Concat", {value, value}, {{"axis", int64_t{0}}});
+    return value;
+  });
+  EXPECT_LE(module->weight_bytes(), size_t{64} << 20);
+  StaticRuntime runtime(module);
+  EXPECT_TRUE(Fails(TryRun(runtime, {}), absl::StatusCode::kResourceExhausted, {"limit"}));
+}
+
+TEST(PassesTest, ALoopWithoutItsConditionIsRefused) {
+  TestGraph body;
+  Value* iteration = body.Input("i", {});
+  body.Output("proceed", body.Input("captured", {}));
+  body.Output("i", iteration);
+  TestGraph g;
+  g.Output("y",
+           g.Add("Loop", {g.Input("trips", {}, DType::kI64), g.Input("flag", {}, DType::kBool)},
+                 {{"body", body.graph()}, {kVaryingInputs, int64_t{1}}}));
+  EXPECT_TRUE(Fails(g.TryBuild(), absl::StatusCode::kInvalidArgument, {"Loop", "do not match"}));
+}
+
 TEST(PassesTest, OneRefusalListsEveryCause) {
   TestGraph g;
   Value* x = g.Input("x", {2, 3});
