@@ -43,7 +43,8 @@ Outcome OutcomeOf(const Call& call, absl::StatusCode code) {
   if (message.size() > kMaxBytes) {
     size_t end = kMaxBytes;
     while (end > 0 && (message[end] & 0xC0) == 0x80) --end;  // Not inside a UTF-8 character.
-    message.replace(end, std::string::npos, "...");
+    message.resize(end);
+    message += "...";
   }
   return {error.code(), message};
 }
