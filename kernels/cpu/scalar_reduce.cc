@@ -30,7 +30,8 @@ template <class T, class Result, class Function>
 void ForEachLine(const AxisSplit& split, const void* input, Result* output, Function reduce) {
   for (int64_t o = 0; o < split.outer; ++o) {
     const T* slab = static_cast<const T*>(input) + o * split.length * split.inner;
-    for (int64_t i = 0; i < split.inner; ++i) *output++ = reduce(slab + i);
+    for (int64_t i = 0; i < split.inner; ++i)
+      *output++ = reduce(split.length > 0 ? slab + i : nullptr);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "kernels/common/arithmetic.h"
 #include "runtime/core/tensor.h"
@@ -34,10 +35,15 @@ class SequenceWriter {
         next_entry_(static_cast<SequenceEntry*>(block)),
         used_(static_cast<size_t>(length) * sizeof(SequenceEntry)) {}
 
-  void Append(const ValueView& element) {
+  // Returns where the caller is to write the element; its `data` is not read.
+  void* Reserve(const ValueView& element) {
     std::construct_at(next_entry_++, SequenceEntry{element.shape, used_, element.bytes});
-    if (element.bytes != 0) std::memcpy(block_ + used_, element.data, element.bytes);
-    used_ += Padded(element);
+    return block_ + std::exchange(used_, used_ + Padded(element));
+  }
+
+  void Append(const ValueView& element) {
+    void* place = Reserve(element);
+    if (element.bytes != 0) std::memcpy(place, element.data, element.bytes);
   }
 
  private:

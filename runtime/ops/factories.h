@@ -33,7 +33,7 @@ OpFactory MakeGather, MakeGatherElements, MakeGatherND;
 
 // generators.cc
 OpFactory MakeNonZero, MakeRange, MakeShape;
-Lowering LowerConstantOfShape, LowerSize;
+Lowering LowerConstantOfShape, LowerSize, LowerTrilu;
 
 // matmul.cc
 OpFactory MakeMatMul;
@@ -54,7 +54,7 @@ Lowering LowerReduceL1, LowerReduceL2, LowerReduceSumSquare;
 
 // sequence.cc
 OpFactory MakeConcatFromSequence, MakeSequenceAt, MakeSequenceConstruct, MakeSequenceEmpty,
-    MakeSequenceInsert, MakeSequenceLength;
+    MakeSequenceInsert, MakeSequenceLength, MakeSplitToSequence;
 
 // strided.cc
 OpFactory MakeExpand, MakeSlice, MakeTile, MakeTranspose;

@@ -209,7 +209,105 @@ class ConcatFromSequence final : public KernelOp<ConcatFromSequence> {
   bool stack_;
 };
 
+// Input 1 lists the sizes of the pieces, or is one size for all but the last. Without it each has
+// size 1.
+class SplitToSequence final : public KernelOp<SplitToSequence> {
+ public:
+  struct Params {
+    Shape input;
+    int axis;
+    ValueView sizes;
+    int64_t length;
+  };
+
+  explicit SplitToSequence(OpSpec& spec)
+      : KernelOp({.bind_reads = InputSet::Only(1)}),
+        copy_(spec.kernels().copy_rows),
+        axis_(spec.Int("axis", 0)),
+        element_size_(static_cast<int64_t>(ElementSize(spec.dtype(0)))),
+        has_sizes_(spec.has_input(1)),
+        drops_axis_(!spec.Flag("keepdims", true) && !has_sizes_) {
+    spec.ExpectPlain(0);
+    spec.ExpectIndices(1);
+    spec.SetOutputType({spec.dtype(0), true});
+  }
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    context.output() = {Dim::Unknown()};
+    if (!context.is_bound()) return absl::OkStatus();
+    STATOR_ASSIGN_OR_RETURN(const Params params, Measure(context));
+    STATOR_RETURN_IF_ERROR(context.CheckFits(params.length * sizeof(SequenceEntry)));
+    context.output() = {params.length};
+    context.output_bytes() = 0;
+    int64_t left = params.input[params.axis];
+    for (int64_t i = 0; i < params.length; ++i) {
+      const int64_t size = SizeOf(params, i);
+      if (size < 0 || size > left) return Invalid("a piece of size ", size, " does not fit");
+      context.output_bytes() += SequenceWriter::SizeOf(Piece(params, size));
+      left -= size;
+    }
+    return left == 0 ? absl::OkStatus() : Invalid("the pieces leave ", left, " over");
+  }
+
+  void Configure(BindContext& context, Params& params) const { params = *Measure(context); }
+
+  void Run(Params params, Frame& frame) const {
+    if (has_sizes_) params.sizes.data = frame.input(1);
+    const auto [rows, length, inner] = params.input.SplitAt(params.axis);
+    const auto* from = frame.input<std::byte>(0);
+    SequenceWriter writer(frame.output(), params.length);
+    for (int64_t i = 0; i < params.length; ++i) {
+      const ValueView piece = Piece(params, SizeOf(params, i));
+      void* to = writer.Reserve(piece);
+      if (piece.bytes == 0) continue;
+      const int64_t bytes = static_cast<int64_t>(piece.bytes) / rows;
+      copy_({from, length * inner * element_size_, to, bytes, rows, bytes});
+      from += bytes;
+    }
+  }
+
+ private:
+  absl::StatusOr<Params> Measure(const ShapeContext& context) const {
+    Params params = {.input = context.shape(0)};
+    STATOR_ASSIGN_OR_RETURN(params.axis, ResolveAxis(axis_, params.input.rank()));
+    if (has_sizes_) params.sizes = context.input(1);
+    if (params.sizes.shape.rank() > 0) {
+      params.length = params.sizes.shape.elements();
+    } else if (const int64_t size = UniformSize(params); size > 0) {
+      params.length = kernels::CeilDiv(params.input[params.axis], size);
+    } else {
+      return Invalid("pieces of size ", size);
+    }
+    return params;
+  }
+
+  int64_t UniformSize(const Params& params) const {
+    return has_sizes_ ? IntList(params.sizes)[0].bits() : 1;
+  }
+
+  int64_t SizeOf(const Params& params, int64_t i) const {
+    if (params.sizes.shape.rank() > 0) return IntList(params.sizes)[i].bits();
+    return std::min(UniformSize(params), params.input[params.axis] - i * UniformSize(params));
+  }
+
+  ValueView Piece(const Params& params, int64_t size) const {
+    Shape shape = params.input.Slice(0, params.axis);
+    if (!drops_axis_) shape.Append(size);
+    for (int axis = params.axis + 1; axis < params.input.rank(); ++axis)
+      shape.Append(params.input[axis]);
+    return {.shape = shape, .bytes = static_cast<size_t>(shape.elements() * element_size_)};
+  }
+
+  void (*copy_)(const kernels::RowCopy&);
+  int64_t axis_;
+  int64_t element_size_;
+  bool has_sizes_;
+  bool drops_axis_;
+};
+
 }  // namespace
+
+std::unique_ptr<Op> MakeSplitToSequence(OpSpec& spec) { return Make<SplitToSequence>(spec); }
 
 std::unique_ptr<Op> MakeSequenceEmpty(OpSpec& spec) {
   const bool typed = spec.node().attributes.contains("dtype");

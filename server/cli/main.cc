@@ -142,6 +142,12 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace stator
 
+// Read by jemalloc. Without its thread, what a load or a large request freed stays resident for as
+// long as the server is idle.
+extern "C" {
+const char* malloc_conf = "background_thread:true,max_background_threads:1";
+}
+
 int main(int argc, char** argv) {
   try {
     return stator::Main(argc, argv);

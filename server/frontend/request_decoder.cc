@@ -57,8 +57,6 @@ absl::Status RequestDecoder::ReadParameter(const std::string& key,
     wants_profile_ = value.bool_param();
   } else if (key == "sequence_id" || key == "sequence_start" || key == "sequence_end") {
     return NotImplemented("sequence batching", key);
-  } else if (key == "priority" || key == "timeout") {
-    return NotImplemented("a scheduling policy", key);
   } else if (key.starts_with("triton_") && key != "triton_enable_empty_final_response") {
     // Triton's C++ client sets that one on every request, and it only concerns streams.
     return Invalid("unknown parameter ", Quoted(key), ": the prefix 'triton_' is reserved");

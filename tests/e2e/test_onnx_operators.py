@@ -165,6 +165,18 @@ FORMS = {
             t = local.Leak<rate: float = @slope>(x)
             y = local.Leak<rate: float = @slope>(t)
         }""",
+    "sequences of pieces": """
+        <ir_version: 9, opset_import: ["" : 18]>
+        g (float[a, b, c] x) => (float[?, ?, ?] last, float[?, ?, ?] stacked, float[?, ?, ?] joined)
+                <int64 three = {3}, int64 back = {-1}, int64[2] sizes = {1, 2}> {
+            even = SplitToSequence<axis = -1>(x, three)
+            last = SequenceAt(even, back)
+            rows = SplitToSequence<axis = 1, keepdims = 0>(x)
+            stacked = ConcatFromSequence<axis = 0, new_axis = 1>(rows)
+            listed = SplitToSequence<axis = 1>(x, sizes)
+            longer = SequenceInsert(listed, x, back)
+            joined = ConcatFromSequence<axis = 1>(longer)
+        }""",
     "a branch in a loop that reads outer values": """
         <ir_version: 9, opset_import: ["" : 18]>
         g (float[a, b, c] x) => (float[?, ?, ?] y, float[?] sums) <int64 n = {4}, bool go = {1}> {

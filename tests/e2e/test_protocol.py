@@ -74,6 +74,8 @@ def test_parameters_that_other_clients_send_are_accepted(server):
     # Triton's C++ client sets this one on every request.
     request.parameters["triton_enable_empty_final_response"].bool_param = False
     request.parameters["trace_id"].string_param = "abc"
+    request.parameters["priority"].uint64_param = 1
+    request.parameters["timeout"].int64_param = 1
     np.testing.assert_array_equal(server.send(request)["label"], LABELS)
 
 

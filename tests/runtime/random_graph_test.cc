@@ -10,6 +10,9 @@
 namespace stator::testing {
 namespace {
 
+// --gtest_random_seed=N tries the Nth set of this many.
+constexpr int kSeeds = 400;
+
 // An operand is an earlier value, by its index, or a constant.
 using Operand = std::variant<size_t, Tensor>;
 
@@ -140,9 +143,9 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Recipe& recipe, bool optimize
     }
     values.push_back(g.AddMany(node.outputs, node.type, operands, node.attributes).back());
   }
-  const bool is_sequence =
-      recipe.nodes.back().type.starts_with("Sequence") &&
-      !std::set<std::string>{"SequenceAt", "SequenceLength"}.contains(recipe.nodes.back().type);
+  const std::set<std::string> gives_sequence = {"SequenceConstruct", "SequenceEmpty",
+                                                "SequenceInsert", "SplitToSequence"};
+  const bool is_sequence = gives_sequence.contains(recipe.nodes.back().type);
   g.Output("y", is_sequence ? g.Add("SequenceLength", {values.back()}) : values.back());
   STATOR_ASSIGN_OR_RETURN(const auto module,
                           g.TryBuild({.fuse = optimize, .reuse_memory = optimize}));
@@ -165,7 +168,8 @@ Recipe Start(Dice& dice) {
 // Adds nodes one at a time and keeps those that run. Returns how often each type was kept.
 std::map<std::string, int> Grow(const std::vector<std::string>& types, bool compare_values) {
   std::map<std::string, int> kept;
-  for (int seed = 0; seed < 400 && !::testing::Test::HasFailure(); ++seed) {
+  const int first = kSeeds * GTEST_FLAG_GET(random_seed);
+  for (int seed = first; seed < first + kSeeds && !::testing::Test::HasFailure(); ++seed) {
     Dice dice(seed);
     Recipe recipe = Start(dice);
     for (int attempt = 0; attempt < 100 && recipe.nodes.size() < 10; ++attempt) {

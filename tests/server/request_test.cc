@@ -156,7 +156,6 @@ TEST_F(RequestTest, RefusesWhatItWouldOtherwiseIgnore) {
   };
   constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
   ExpectRefused(good_ + parameter("sequence_id"), "sequence", kUnimplemented);
-  ExpectRefused(good_ + parameter("priority"), "priority", kUnimplemented);
   ExpectRefused(good_ + "outputs { name: 'p' " + parameter("classification") + "}",
                 "output 'p': classification", kUnimplemented);
   ExpectRefused(good_ + "inputs { name: 'c' " + parameter("shared_memory_region") + "}",

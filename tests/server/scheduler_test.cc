@@ -7,17 +7,18 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/server/fixtures.h"
+#include "tests/support/counting_device.h"
 
 namespace stator {
 namespace {
 
 using absl::StatusCode;
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 constexpr int64_t kMillisecond = 1'000'000;
 
-class SchedulerTest : public testing::Test {
+class SchedulerTest : public ::testing::Test {
  protected:
   void Start(const SchedulerOptions& options = {}) {
     workers_ = options.workers;
@@ -268,25 +269,9 @@ TEST(ServedModelTest, WarmUpTriesLargerSizesAndThenGivesUp) {
   EXPECT_EQ(ServedModel("m", "1", RowsModule(101), {}).Warm().code(), StatusCode::kInvalidArgument);
 }
 
-class CountingDevice final : public CpuDevice {
- public:
-  CountingDevice() : CpuDevice(Default().kernels()) {}
-
-  absl::StatusOr<void*> Acquire(size_t bytes) override {
-    held += static_cast<int64_t>(bytes);
-    return CpuDevice::Acquire(bytes);
-  }
-  void Release(void* data, size_t bytes) override {
-    held -= static_cast<int64_t>(bytes);
-    CpuDevice::Release(data, bytes);
-  }
-
-  std::atomic<int64_t> held = 0;
-};
-
 // What the device holds beside arenas, once every worker has run a request.
 int64_t WeightBytesHeld(int workers, int64_t width) {
-  CountingDevice device;
+  testing::CountingDevice device;
   int64_t held = 0;
   {
     const auto model = std::make_shared<ServedModel>(
@@ -302,9 +287,9 @@ int64_t WeightBytesHeld(int workers, int64_t width) {
     gate.WaitForArrivals(workers);
     gate.Open();
     for (TestCall& call : calls) EXPECT_EQ(call.Wait(), absl::OkStatus());
-    held = device.held - model->metrics()->ArenaBytes();
+    held = static_cast<int64_t>(device.held()) - model->metrics()->ArenaBytes();
   }
-  EXPECT_EQ(device.held, 0);
+  EXPECT_EQ(device.held(), 0);
   return held;
 }
 
