@@ -12,7 +12,7 @@ namespace stator::testing {
 template <class Result>
 ::testing::AssertionResult Fails(const Result& result, absl::StatusCode code,
                                  std::initializer_list<const char*> pieces) {
-  const absl::Status status = result.status();
+  const absl::Status& status = result.status();
   bool matches = status.code() == code;
   for (const char* piece : pieces) matches &= status.message().find(piece) != std::string::npos;
   return ::testing::AssertionResult(matches) << status.ToString();
