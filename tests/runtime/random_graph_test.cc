@@ -88,7 +88,7 @@ class Dice {
     if (Below(5) < 3)
       return RandomFloats(AnyShape(OneOf<int>({0, 1, 1, 2, 2, 3, 4, 4, 4, 8})), random_);
     const Shape shape = AnyShape(OneOf<int>({0, 1, 1, 1, 2}));
-    if (Below(8) != 0) return Int64s(shape, Integers(shape.elements()));
+    if (Below(4) != 0) return Int64s(shape, Integers(shape.elements()));
     return Tensor::Of(DType::kBool, shape, std::vector<uint8_t>(shape.elements(), Below(3)));
   }
 
@@ -108,7 +108,7 @@ class Dice {
     NodeRecipe node = {.type = std::move(type),
                        .outputs = 1 + Below(std::min(entry.max_outputs, 3))};
     for (int count = std::min(entry.min_inputs + Below(3), entry.max_inputs); count > 0; --count) {
-      if (node.operands.empty() || Below(3) == 0) {
+      if (node.operands.empty() || Below(2) == 0) {
         node.operands.emplace_back(Below(2) == 0 ? values - 1 : static_cast<size_t>(Below(values)));
       } else {
         node.operands.emplace_back(AnyTensor());
