@@ -29,6 +29,7 @@ add_library(stator_runtime STATIC
   exec/weight_store.cc
   graph/builder.cc
   graph/graph.cc
+  graph/term.cc
   import/onnx.cc
   import/onnx_functions.cc
   import/onnx_tensor.cc
@@ -67,6 +68,7 @@ add_library(stator_runtime STATIC
   passes/row_independence.cc
   passes/scalars.cc
   passes/transposes.cc)
+include(ops/extensions.cmake)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
   PRIVATE stator_onnx_proto TBB::tbb)

@@ -39,8 +39,8 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Load(const std::filesystem
                                                            const ModuleOptions& options) {
   const auto load = [&]() -> absl::StatusOr<std::shared_ptr<const Module>> {
     Problems problems;
-    STATOR_ASSIGN_OR_RETURN(const std::shared_ptr<Graph> graph, ImportOnnx(file, problems));
-    return Build(*graph, problems, options);
+    STATOR_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(file, problems));
+    return Build(*imported.graph, problems, options, std::move(imported.files));
   };
   try {
     auto module = load();
@@ -50,9 +50,11 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Load(const std::filesystem
   }
 }
 
-absl::StatusOr<std::shared_ptr<const Module>> Module::Build(Graph& graph, Problems& problems,
-                                                            const ModuleOptions& options) {
+absl::StatusOr<std::shared_ptr<const Module>> Module::Build(
+    Graph& graph, Problems& problems, const ModuleOptions& options,
+    std::vector<std::filesystem::path> source_files) {
   std::shared_ptr<Module> module(new Module(*options.device));
+  module->source_files_ = std::move(source_files);
   RunLoadPasses(graph, options.fuse, problems);
   module->signature_ = {SpecsOf(graph.inputs(), "input", problems),
                         SpecsOf(graph.outputs(), "output", problems)};

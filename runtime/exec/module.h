@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "runtime/device/cpu_device.h"
 #include "runtime/exec/program.h"
@@ -29,13 +30,16 @@ class Module {
   static absl::StatusOr<std::shared_ptr<const Module>> Load(const std::filesystem::path& file,
                                                             const ModuleOptions& options = {});
   // `problems` holds what the importer found. The graph is of no use afterwards.
-  static absl::StatusOr<std::shared_ptr<const Module>> Build(Graph& graph, Problems& problems,
-                                                             const ModuleOptions& options = {});
+  static absl::StatusOr<std::shared_ptr<const Module>> Build(
+      Graph& graph, Problems& problems, const ModuleOptions& options = {},
+      std::vector<std::filesystem::path> source_files = {});
 
   const Signature& signature() const { return signature_; }
   const Program& program() const { return *program_; }
   Device& device() const { return device_; }
   size_t weight_bytes() const { return weights_.bytes(); }
+  // The model's file, then any that hold its weights, with links unresolved.
+  const std::vector<std::filesystem::path>& source_files() const { return source_files_; }
 
   size_t step_count() const { return program_->steps.size(); }
   const ProgramNode& step(size_t i) const { return program_->nodes[program_->steps[i]]; }
@@ -51,6 +55,7 @@ class Module {
   std::shared_ptr<const Program> program_;
   Signature signature_;
   absl::Status row_independence_;
+  std::vector<std::filesystem::path> source_files_;
 };
 
 }  // namespace stator

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "runtime/graph/graph.h"
+#include "runtime/graph/term.h"
 
 namespace stator {
 
@@ -17,24 +19,39 @@ class Builder {
   Builder(Graph& graph, Graph::Position original, Analyze analyze)
       : graph_(graph), original_(original), analyze_(analyze), name_(original->name) {}
 
-  Value* Emit(std::string type, std::vector<Value*> inputs, Attributes attributes = {});
+  // Of the node that is replaced.
+  Term Input(size_t i) { return {*this, original_->input(i)}; }
+  Term Of(Value* value) { return {*this, value}; }
+
+  Term Emit(std::string type, std::vector<Value*> inputs, Attributes attributes = {});
+  std::vector<Term> EmitMany(size_t outputs, std::string type, std::vector<Value*> inputs,
+                             Attributes attributes = {});
   // Emits a node like `model`, under that node's name, with other inputs or attributes.
-  Value* Reissue(const Node& model, std::vector<Value*> inputs, Attributes attributes);
+  Term Reissue(const Node& model, std::vector<Value*> inputs, Attributes attributes);
 
-  Value* Constant(Tensor tensor) { return graph_.AddConstant(Share(std::move(tensor))); }
-  Value* IntList(const Ints& values);
-  // A scalar of `dtype`, which is an integer type, FP32 or FP64.
-  Value* Scalar(double value, DType dtype = DType::kF32);
+  Term Constant(Tensor tensor) { return Constant(Share(std::move(tensor))); }
+  Term Constant(SharedTensor tensor) { return Of(graph_.AddConstant(std::move(tensor))); }
+  Term IntList(const Ints& values);
+  // The parts, joined into one INT64 vector.
+  Term List(const std::vector<Extent>& parts);
+  // A scalar of `dtype`, which is BOOL, an integer type, FP32 or FP64.
+  Term Scalar(double value, DType dtype = DType::kF32);
 
-  Value* Transpose(Value* input, Ints permutation);
+  Term Transpose(Value* input, Ints permutation);
+
+  // A lowering returns the value for the node's first output, and names any others here.
+  void Provide(size_t output, Value* value) { provided_[output] = value; }
+  // Null if there is none.
+  Value* provided(size_t output) const;
 
  private:
-  Value* Insert(Node node);
+  std::vector<Term> Insert(Node node, size_t outputs);
 
   Graph& graph_;
   Graph::Position original_;
   Analyze analyze_;
   std::string name_;
+  std::map<size_t, Value*> provided_;
 };
 
 }  // namespace stator

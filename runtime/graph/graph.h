@@ -20,8 +20,10 @@ class Op;
 struct Node;
 
 using Ints = std::vector<int64_t>;
-using Attribute =
-    std::variant<int64_t, float, std::string, Ints, SharedTensor, std::shared_ptr<Graph>>;
+using Floats = std::vector<float>;
+using Strings = std::vector<std::string>;
+using Attribute = std::variant<int64_t, float, std::string, Ints, Floats, Strings, SharedTensor,
+                               std::shared_ptr<Graph>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // Starts the names of the operators and attributes that only importers and passes may write.
@@ -40,9 +42,11 @@ struct Value {
   Node* producer = nullptr;  // Null for inputs and constants.
   std::vector<Node*> users;  // One entry for each use; null stands for an output of the graph.
   Value* replacement = nullptr;
+  bool is_awaited = false;  // A builder is making it, for users that do not exist yet.
   // Why the importer could not read it. Only counts against the model if the value is used.
   std::string defect;
 
+  bool is_used() const { return !users.empty() || is_awaited; }
   bool has_one_use() const { return users.size() == 1; }
 
   // The number, if this is an FP32 constant of rank 0.
@@ -90,6 +94,7 @@ struct Port {
   std::string name;
   Value* value = nullptr;
   Shape declared_shape = Shape::UnknownRank();
+  DType declared_dtype = DType::kUndefined;
 };
 
 // Owns its nodes and values, whose addresses never change. Nodes are in an order of execution.

@@ -34,7 +34,7 @@ absl::StatusOr<Shape> DeclaredShape(const onnx::ValueInfo& info) {
 }
 
 struct ImportContext {
-  const fs::path& file;
+  TensorReader& tensors;
   int64_t opset;
   Problems& problems;
 };
@@ -51,7 +51,7 @@ class GraphImporter {
 
   void Import(onnx::Graph& proto) {
     for (onnx::Tensor& tensor : *proto.mutable_initializers()) {
-      SetConstant(*Define(tensor.name()), TakeTensor(tensor, context_.file));
+      SetConstant(*Define(tensor.name()), context_.tensors.Take(tensor));
     }
     for (const onnx::SparseTensor& tensor : proto.sparse_initializers()) {
       Define(tensor.values().name())->defect = "sparse initializers are not supported";
@@ -72,8 +72,9 @@ class GraphImporter {
     std::set<std::string> named;
     for (const onnx::ValueInfo& output : proto.outputs()) {
       if (outer_ == nullptr && !named.insert(output.name()).second) continue;
-      graph_->AddOutput({output.name(), Use(output.name()),
-                         DeclaredShape(output).value_or(Shape::UnknownRank())});
+      graph_->AddOutput(
+          {output.name(), Use(output.name()), DeclaredShape(output).value_or(Shape::UnknownRank()),
+           DTypeFromOnnx(output.type().tensor().element_type()).value_or(DType::kUndefined)});
     }
     if (!graph_->SortTopologically()) {
       context_.problems.Add("the graph", "its nodes form a cycle");
@@ -148,7 +149,7 @@ class GraphImporter {
       return Tensor::Of<T>(dtype, {elements.size()}, {elements.begin(), elements.end()});
     };
     const std::string& form = value.name();
-    if (form == "value") return TakeTensor(*value.mutable_tensor(), context_.file);
+    if (form == "value") return context_.tensors.Take(*value.mutable_tensor());
     if (form == "value_float") return Tensor::Of<float>(DType::kF32, {}, {value.float_value()});
     if (form == "value_int") return Tensor::Of<int64_t>(DType::kI64, {}, {value.int_value()});
     if (form == "value_floats") return list(DType::kF32, value.floats());
@@ -203,8 +204,14 @@ class GraphImporter {
       case onnx::Attribute::INTS:
         value = Ints(proto.ints().begin(), proto.ints().end());
         break;
+      case onnx::Attribute::FLOATS:
+        value = Floats(proto.floats().begin(), proto.floats().end());
+        break;
+      case onnx::Attribute::STRINGS:
+        value = Strings(proto.strings().begin(), proto.strings().end());
+        break;
       case onnx::Attribute::TENSOR: {
-        STATOR_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(*proto.mutable_tensor(), context_.file));
+        STATOR_ASSIGN_OR_RETURN(Tensor tensor, context_.tensors.Take(*proto.mutable_tensor()));
         value = Share(std::move(tensor));
         break;
       }
@@ -265,20 +272,21 @@ absl::Status Parse(const fs::path& file, onnx::Model& model) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Graph>> ImportOnnx(const fs::path& file, Problems& problems) {
+absl::StatusOr<ImportedModel> ImportOnnx(const fs::path& file, Problems& problems) {
   onnx::Model model;
   STATOR_RETURN_IF_ERROR(Parse(file, model));
   // Writers put the opsets after the graph, so this is also how a cut between the two shows.
   if (model.opsets().empty()) return Invalid("the file is truncated or names no opset");
   STATOR_RETURN_IF_ERROR(InlineOnnxFunctions(model));
-  ImportContext context = {file, 0, problems};
+  TensorReader tensors(file);
+  ImportContext context = {tensors, 0, problems};
   for (const onnx::Opset& opset : model.opsets()) {
     if (IsDefaultDomain(opset.domain())) context.opset = std::max(context.opset, opset.version());
   }
   if (model.graph().outputs().empty()) problems.Add("the graph", "it has no outputs");
   GraphImporter importer(context, nullptr, nullptr);
   importer.Import(*model.mutable_graph());
-  return importer.graph();
+  return ImportedModel{importer.graph(), tensors.files()};
 }
 
 }  // namespace stator

@@ -36,35 +36,6 @@ absl::StatusOr<fs::path> FindExternalFile(const std::string& location, const fs:
   return file;
 }
 
-absl::StatusOr<std::string> ReadExternal(const onnx::Tensor& proto, size_t bytes,
-                                         const fs::path& model_file) {
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = bytes;
-  for (const onnx::Tensor::Entry& entry : proto.external()) {
-    if (entry.key() == "location") location = entry.value();
-    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
-        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
-      return Invalid("the ", entry.key(), " of its external data is not a size");
-    }
-  }
-  if (length != bytes) return Invalid("has ", length, " bytes of external data, not ", bytes);
-  STATOR_ASSIGN_OR_RETURN(const fs::path file, FindExternalFile(location, model_file));
-  std::error_code error;
-  const uint64_t size = fs::file_size(file, error);
-  if (error || offset > size || bytes > size - offset) {
-    return Invalid("the external data file ", Quoted(location), " is truncated at ", size,
-                   " bytes");
-  }
-  std::string data(bytes, '\0');
-  std::ifstream stream(file, std::ios::binary);
-  stream.seekg(static_cast<std::streamoff>(offset));
-  if (!stream.read(data.data(), static_cast<std::streamsize>(bytes))) {
-    return Invalid("the external data file ", Quoted(location), " cannot be read");
-  }
-  return data;
-}
-
 // Lists hold narrow elements in wide ones, whose low bytes are the element.
 template <class List>
 std::string Narrow(const List& list, size_t element_size) {
@@ -97,7 +68,36 @@ absl::StatusOr<DType> DTypeFromOnnx(int64_t element_type) {
   return kByNumber[element_type];
 }
 
-absl::StatusOr<Tensor> TakeTensor(onnx::Tensor& proto, const fs::path& model_file) {
+absl::StatusOr<std::string> TensorReader::ReadExternal(const onnx::Tensor& proto, size_t bytes) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = bytes;
+  for (const onnx::Tensor::Entry& entry : proto.external()) {
+    if (entry.key() == "location") location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
+      return Invalid("the ", entry.key(), " of its external data is not a size");
+    }
+  }
+  if (length != bytes) return Invalid("has ", length, " bytes of external data, not ", bytes);
+  STATOR_ASSIGN_OR_RETURN(const fs::path file, FindExternalFile(location, files_.front()));
+  if (locations_.insert(location).second) files_.push_back(files_.front().parent_path() / location);
+  std::error_code error;
+  const uint64_t size = fs::file_size(file, error);
+  if (error || offset > size || bytes > size - offset) {
+    return Invalid("the external data file ", Quoted(location), " is truncated at ", size,
+                   " bytes");
+  }
+  std::string data(bytes, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  stream.seekg(static_cast<std::streamoff>(offset));
+  if (!stream.read(data.data(), static_cast<std::streamsize>(bytes))) {
+    return Invalid("the external data file ", Quoted(location), " cannot be read");
+  }
+  return data;
+}
+
+absl::StatusOr<Tensor> TensorReader::Take(onnx::Tensor& proto) {
   STATOR_ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(proto.element_type()));
   STATOR_ASSIGN_OR_RETURN(const Shape shape,
                           Shape::Checked(std::vector(proto.dims().begin(), proto.dims().end())));
@@ -110,7 +110,7 @@ absl::StatusOr<Tensor> TakeTensor(onnx::Tensor& proto, const fs::path& model_fil
   const size_t bytes = shape.elements() * ElementSize(dtype);
   std::string data;
   if (proto.location() == 1) {
-    STATOR_ASSIGN_OR_RETURN(data, ReadExternal(proto, bytes, model_file));
+    STATOR_ASSIGN_OR_RETURN(data, ReadExternal(proto, bytes));
   } else {
     data = proto.has_raw() ? std::move(*proto.mutable_raw()) : ReadList(proto, dtype);
   }

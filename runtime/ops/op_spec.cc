@@ -16,6 +16,15 @@ DType OpSpec::DTypeAttribute(std::string_view name) {
   return parsed;
 }
 
+int OpSpec::Choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  const auto* given = Find<std::string>(name);
+  if (given == nullptr) return 0;
+  const auto* found = std::ranges::find(choices, *given);
+  if (found != choices.end()) return static_cast<int>(found - choices.begin());
+  Refuse("the attribute '", name, "' is ", Quoted(*given), ", which is not supported");
+  return 0;
+}
+
 Attributes OpSpec::TakeAttributes() {
   for (const auto& [name, value] : node_.attributes) read_.insert(name);
   return node_.attributes;
@@ -37,6 +46,18 @@ void OpSpec::ExpectPlain(int i) {
 
 void OpSpec::ExpectTensor(int i) {
   if (type(i).is_sequence) RefuseType(i);
+}
+
+std::optional<int> OpSpec::ExpectRank(int i, int least, int most) {
+  const Shape& shape = input(i)->shape;
+  if (shape.rank() >= least && shape.rank() <= most) return shape.rank();
+  if (shape.has_rank()) {
+    RefuseInputs("input ", i, " has shape ", shape, ", and its rank must be ", least,
+                 most > least ? Cat(" to ", most) : "");
+  } else {
+    RefuseInputs("the rank of input ", i, " must be known at load");
+  }
+  return std::nullopt;
 }
 
 void OpSpec::RefuseType(int i) {

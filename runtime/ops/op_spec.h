@@ -25,6 +25,10 @@ class OpSpec {
   bool has_input(int i) const { return input(i) != nullptr; }
   Type type(int i) const { return has_input(i) ? input(i)->type : Type(); }
   DType dtype(int i) const { return type(i).dtype; }
+  // Whether the node has this output, and something reads it.
+  bool uses_output(size_t i) const {
+    return i < node_.outputs.size() && node_.outputs[i]->is_used();
+  }
 
   template <class T>
   const T* Find(std::string_view name) {
@@ -39,6 +43,8 @@ class OpSpec {
   }
   int64_t Int(std::string_view name, int64_t otherwise) { return Get(name, otherwise); }
   bool Flag(std::string_view name, bool otherwise = false) { return Int(name, otherwise) != 0; }
+  // The position in `choices` of a string attribute. The first is the default.
+  int Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   template <class T>
   T Required(std::string_view name) {
     if (Find<T>(name) == nullptr) Refuse("the attribute '", name, "' is missing");
@@ -56,6 +62,8 @@ class OpSpec {
   void ExpectIndices(int i);
   void ExpectPlain(int i);
   void ExpectTensor(int i);
+  // The rank of input `i`, or nothing, with the node refused, if it is unknown or out of range.
+  std::optional<int> ExpectRank(int i, int least, int most = kMaxRank);
   // Passes the kernel through, and refuses the type of input `i` if there is none.
   template <class Kernel>
   Kernel ExpectKernel(Kernel kernel, int i = 0) {

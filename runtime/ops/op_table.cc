@@ -147,8 +147,11 @@ std::span<const OpEntry> OpTable() { return ops::kTable; }
 
 const OpEntry* FindOp(std::string_view type) {
   ops::lookup_count.fetch_add(1, std::memory_order_relaxed);
-  const auto* entry = std::ranges::lower_bound(ops::kTable, type, {}, &OpEntry::type);
-  return entry != ops::kTable.end() && entry->type == type ? entry : nullptr;
+  for (const std::span<const OpEntry> table : {OpTable(), ExtensionOpTable()}) {
+    const auto entry = std::ranges::lower_bound(table, type, {}, &OpEntry::type);
+    if (entry != table.end() && entry->type == type) return &*entry;
+  }
+  return nullptr;
 }
 
 int64_t OpLookupCount() { return ops::lookup_count.load(std::memory_order_relaxed); }

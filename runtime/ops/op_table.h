@@ -14,8 +14,8 @@ namespace stator {
 // Reads the node and makes its operator.
 using OpFactory = std::unique_ptr<Op>(OpSpec&);
 
-// Emits other nodes in place of this one and returns their result. Null means that the node stays,
-// or, if the entry has no factory, that it was refused.
+// Emits other nodes in place of this one and returns their result; see also Builder::Provide().
+// Null means that the node stays, or, if the entry has no factory, that it was refused.
 using Lowering = Value*(OpSpec&, Builder&);
 
 struct OpEntry {
@@ -28,6 +28,9 @@ struct OpEntry {
   Lowering* lower = nullptr;  // Tried first.
   int max_outputs = 1;        // Further outputs are accepted while nothing uses them.
 };
+
+// The operators of the domains ai.onnx.ml and com.microsoft, in order of type.
+std::span<const OpEntry> ExtensionOpTable();
 
 // Every operator, in order of type.
 std::span<const OpEntry> OpTable();

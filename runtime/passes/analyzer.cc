@@ -103,7 +103,7 @@ bool Analyzer::CheckArity(Node& node, const OpEntry& entry) {
     return false;
   }
   for (; std::ssize(node.outputs) > entry.max_outputs; node.outputs.pop_back()) {
-    if (!node.outputs.back()->users.empty()) {
+    if (node.outputs.back()->is_used()) {
       problems_.Add(Describe(node), Cat("output ", node.outputs.size() - 1, " is not supported"));
       return false;
     }
@@ -119,10 +119,16 @@ bool Analyzer::Lower(Graph& graph, Graph::Position position, const OpEntry& entr
   Builder builder(graph, position, analyze);
   Value* result = entry.lower(spec, builder);
   if (result == nullptr && entry.make != nullptr) return false;
-  if (Accept(spec) && result != nullptr) {
-    graph.Replace(position->output(), result);
-    Graph::Erase(*position);
+  if (!Accept(spec) || result == nullptr) return true;
+  builder.Provide(0, result);
+  for (size_t i = 0; i < position->outputs.size(); ++i) {
+    if (builder.provided(i) != nullptr) {
+      graph.Replace(position->outputs[i], builder.provided(i));
+    } else if (spec.uses_output(i)) {
+      problems_.Add(Describe(*position), Cat("output ", i, " is not supported"));
+    }
   }
+  Graph::Erase(*position);
   return true;
 }
 

@@ -61,6 +61,13 @@ std::optional<std::vector<Result>> CombineContents(const Node& node, Combine com
 
 SharedTensor CalculateContents(const Node& node) {
   if (node.type == "Where") return MoveContents(node, InputSet::From(1));
+  if (node.type == "ReduceProd" && IsTracked(*node.input(0)) &&
+      node.output()->shape.elements() == 1) {
+    const SharedTensor factors = ContentsOf(*node.input(0));
+    Dim product = 1;
+    for (const Dim factor : factors->as<int64_t>()) product = product * factor;
+    return Share(Tensor::Of<int64_t>(DType::kI64, node.output()->shape, {product.bits()}));
+  }
   if (node.type != "Add" && node.type != "Mul" && node.type != "Div") return nullptr;
   const auto results = CombineContents<int64_t>(node, [&](Dim a, Dim b) {
     return (node.type == "Add" ? a + b : node.type == "Mul" ? a * b : a.DividedBy(b)).bits();

@@ -1,0 +1,1 @@
+target_sources(stator_runtime PRIVATE ops/extension_table.cc)
