@@ -20,10 +20,10 @@ class Op;
 struct Node;
 
 using Ints = std::vector<int64_t>;
-using Floats = std::vector<float>;
-using Strings = std::vector<std::string>;
-using Attribute = std::variant<int64_t, float, std::string, Ints, Floats, Strings, SharedTensor,
-                               std::shared_ptr<Graph>>;
+using FloatList = std::vector<float>;
+using StringList = std::vector<std::string>;
+using Attribute = std::variant<int64_t, float, std::string, Ints, FloatList, StringList,
+                               SharedTensor, std::shared_ptr<Graph>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // Starts the names of the operators and attributes that only importers and passes may write.

@@ -205,10 +205,10 @@ class GraphImporter {
         value = Ints(proto.ints().begin(), proto.ints().end());
         break;
       case onnx::Attribute::FLOATS:
-        value = Floats(proto.floats().begin(), proto.floats().end());
+        value = FloatList(proto.floats().begin(), proto.floats().end());
         break;
       case onnx::Attribute::STRINGS:
-        value = Strings(proto.strings().begin(), proto.strings().end());
+        value = StringList(proto.strings().begin(), proto.strings().end());
         break;
       case onnx::Attribute::TENSOR: {
         STATOR_ASSIGN_OR_RETURN(Tensor tensor, context_.tensors.Take(*proto.mutable_tensor()));

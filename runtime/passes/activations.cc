@@ -22,8 +22,8 @@ Value* FuseGelu(Node& node, Builder& builder) {
   Value* x = nullptr;
   const Pattern scaled = Either({From("Div", {Any(x), Scalar(std::numbers::sqrt2)}),
                                  From("Mul", {Any(x), Scalar(1 / std::numbers::sqrt2)})});
-  return MatchesHalfGate(node.output(), x, From("Erf", {scaled})) ? builder.Emit("Gelu", {x})
-                                                                  : nullptr;
+  if (!MatchesHalfGate(node.output(), x, From("Erf", {scaled}))) return nullptr;
+  return builder.Emit("Gelu", {x});
 }
 
 Value* FuseGeluTanh(Node& node, Builder& builder) {
