@@ -53,7 +53,8 @@ Value* MergeTransposes(Node& node, Builder& builder) {
     input = input->producer->input(0);
   }
   if (std::ranges::is_sorted(permutation)) return input;
-  return input == node.input(0) ? nullptr : builder.Transpose(input, permutation);
+  if (input == node.input(0)) return nullptr;
+  return builder.Transpose(input, permutation);
 }
 
 // Merging the batch axes, swapping the last two and parting the batch axes again is one transpose.
