@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 from tests.e2e.binary import run_model
 from tests.e2e.checks import assert_same_outputs
+from tests.e2e.graphs import write_model
 
 TRIALS = 25
 
@@ -45,9 +46,10 @@ def pool(rng):
     image = floats(rng, 2, 11, *ints(rng, 8, 15, axes))
     if rng.integers(2):
         return "MaxPool", [image], attributes
-    # With dilations, ONNX Runtime counts the padding otherwise than ONNX's reference does.
+    # ONNX Runtime miscounts dilated or uneven padding, which has a test of its own below.
     if rng.integers(2):
-        attributes |= {"count_include_pad": 1, "dilations": [1] * axes}
+        even = [min(attributes["pads"][:axes])] * 2 * axes
+        attributes |= {"count_include_pad": 1, "dilations": [1] * axes, "pads": even}
     return "AveragePool", [image], attributes
 
 
@@ -132,6 +134,21 @@ def test_operator(tmp_path, draw, operands):
         model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)])
         print(op, [array.shape for array in arrays], attributes)
         check_against_onnxruntime(tmp_path / "model.onnx", model, inputs)
+
+
+def test_an_average_counts_uneven_padding(tmp_path):
+    x = floats(np.random.default_rng(0), 2, 3, 13, 10)
+    model = write_model(
+        tmp_path / "model.onnx",
+        """g (float[a, b, c, d] x) => (float[?, ?, ?, ?] y) {
+            y = AveragePool<kernel_shape = [4, 2], dilations = [1, 2], pads = [2, 1, 3, 0],
+                            count_include_pad = 1>(x)
+        }""",
+    )
+    padded = np.pad(x, [(0, 0), (0, 0), (2, 3), (1, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (4, 3), axis=(2, 3))
+    expected = {"y": windows[..., ::2].mean(axis=(-2, -1))}
+    assert_same_outputs(run_model(model, {"x": x}), expected, rtol=1e-4, atol=1e-5)
 
 
 FORMS = {
