@@ -89,11 +89,15 @@ HWY_INLINE Vector GeluTanh(Vector x) {
 // The largest of `count` values. A NaN among them may be missed: subtracting the result from each
 // value, as softmax does, brings it back.
 HWY_INLINE Vector RowMaximum(const float* row, int64_t count) {
-  return hn::MaxOfLanes(
-      Floats(), FoldVectors(
-                    count, Splat(-kInfinity),
-                    [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA { return lanes.Load(row + i); },
-                    [](Vector a, Vector b) STATOR_INLINE_LAMBDA { return hn::Max(a, b); }));
+  const Vector lanes_maximum = FoldVectors(
+      count, Splat(-kInfinity),
+      [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA { return lanes.Load(row + i); },
+      [](Vector a, Vector b) STATOR_INLINE_LAMBDA { return hn::Max(a, b); });
+  // Highway's emulation starts from the lowest finite number, and so never gives minus infinity.
+  if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(Floats(), hn::Eq(lanes_maximum, Splat(-kInfinity)))) {
+    return lanes_maximum;
+  }
+  return hn::MaxOfLanes(Floats(), lanes_maximum);
 }
 
 // Writes exp(input - maximum), which is softmax before its division, and returns the sum.
