@@ -2,6 +2,7 @@ add_library(stator_kernels STATIC
   cpu/attention.cc
   cpu/cast.cc
   cpu/cpu_kernels.cc
+  cpu/dot_products.cc
   cpu/map.cc
   cpu/matrix.cc
   cpu/movement.cc
@@ -9,6 +10,7 @@ add_library(stator_kernels STATIC
   cpu/reduce.cc
   cpu/scalar_map.cc
   cpu/scalar_reduce.cc
+  cpu/weighted_rows.cc
   cpu/window.cc)
 target_link_libraries(stator_kernels PUBLIC stator_options PRIVATE hwy::hwy)
 # Tiles are sized at compile time, which rules out the scalable instruction sets. SSSE3 is too old

@@ -103,6 +103,12 @@ constexpr T Smaller(T a, T b) {
   return b < a || IsNotANumber(b) ? b : a;
 }
 
+// The weight of a sample at `distance` in cubic convolution. `slope` is the curve's at 1.
+constexpr double CubicWeight(double distance, double slope) {
+  if (distance <= 1) return ((slope + 2) * distance - (slope + 3)) * distance * distance + 1;
+  return distance < 2 ? slope * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+}
+
 // Floating point to integer saturates and turns NaN into 0; the rest is as in C++.
 template <class To, class From>
 constexpr To Convert(From value) {

@@ -20,6 +20,28 @@ using ReduceFn = void (*)(const AxisSplit&, const void* input, void* output);
 // The same, giving the position of the first (or last) extreme. `length` is at least 1.
 using ArgReduceFn = void (*)(const AxisSplit&, bool last, const void* input, int64_t* output);
 
+// Running sums or products. An exclusive one leaves out the element at its own position.
+struct Cumulation {
+  AxisSplit split;
+  bool exclusive = false;
+  bool reverse = false;
+};
+
+// The two do not overlap.
+using CumulateFn = void (*)(const Cumulation&, const void* input, void* output);
+
+// output[o, p, i] = the sum over t of weights[p, t] * input[o, sources[p, t], i].
+struct Resampling {
+  AxisSplit split;  // Of the input.
+  int64_t positions = 0;
+  int64_t taps = 0;
+  const int64_t* sources = nullptr;  // A position whose first is negative gets `outside`.
+  const float* weights = nullptr;
+  float outside = 0;
+  const float* input = nullptr;
+  float* output = nullptr;
+};
+
 // `output` may be `input`.
 using SoftmaxFn = void (*)(const AxisSplit&, const float* input, float* output);
 

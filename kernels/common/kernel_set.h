@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/common/axis.h"
+#include "kernels/common/bag.h"
 #include "kernels/common/element_type.h"
 #include "kernels/common/map.h"
 #include "kernels/common/matrix.h"
@@ -58,6 +59,10 @@ struct KernelSet {
   MapFn (*find_cast)(ElementType from, ElementType to);
   ReduceFn (*find_reduce)(ReduceOp, ElementType);
   ArgReduceFn (*find_arg_reduce)(ReduceOp, ElementType);
+  CumulateFn (*find_cumulate)(ReduceOp, ElementType);
+  DotProductsFn (*find_dot_products)(ElementType);
+  void (*resample)(const Resampling&);
+  void (*pool_bag)(const Bag&);
   StridedCopyFn (*find_strided_copy)(size_t element_size);
   GatherFn (*find_gather)(ElementType index_type);
   void (*copy_rows)(const RowCopy&);

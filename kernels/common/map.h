@@ -9,8 +9,15 @@ namespace stator::kernels {
 enum class MapOp : uint8_t {
   // One operand.
   kAbs,
+  kAcos,
+  kAcosh,
+  kAsin,
+  kAsinh,
+  kAtan,
+  kAtanh,
   kCeil,
   kCos,
+  kCosh,
   kElu,  // alpha
   kErf,
   kExp,
@@ -32,12 +39,18 @@ enum class MapOp : uint8_t {
   kSign,
   kSilu,
   kSin,
+  kSinh,
   kSoftplus,
+  kSortKey,  // A UINT64 that orders as the element does. NaN comes last, and -0 equals 0.
   kSqrt,
+  kTan,
   kTanh,
   // Two operands.
   kAdd,
   kAnd,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
   kDiv,
   kEqual,
   kFmod,
@@ -52,6 +65,8 @@ enum class MapOp : uint8_t {
   kOr,
   kPow,
   kPRelu,
+  kShiftLeft,
+  kShiftRight,
   kSub,
   kXor,
   // Three operands.

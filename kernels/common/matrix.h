@@ -1,4 +1,5 @@
-// Arguments of the FP32 matrix kernels. Strides count elements.
+// Arguments of the matrix kernels, which are FP32 unless they say otherwise. Strides count
+// elements.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,19 @@ struct Gemm {
 
 // Threads share a product by columns, at multiples of this; no tile is wider.
 inline constexpr int64_t kGemmColumnGrain = 128;
+
+// c[m, n] = a[m, k] * the transpose of b[n, k], all dense: FP64 and integers, which wrap around.
+// INT16 operands give INT32; they hold 8-bit numbers less their zero point.
+struct DotProducts {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* c = nullptr;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+using DotProductsFn = void (*)(const DotProducts&);
 
 // One head: out = softmax(scale * query * key + mask) * value.
 struct AttentionHead {

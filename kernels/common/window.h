@@ -44,6 +44,24 @@ struct WindowAxis {
 };
 
 struct Window {
+  // Calls `visit(pixel, tap)` for each tap of an output pixel that lies within the image. Both are
+  // counted row by row, from the start of the image and of the kernel.
+  template <class Visitor>
+  constexpr void ForEachTap(int64_t at_z, int64_t at_y, int64_t at_x, Visitor visit) const {
+    const TapRange taps_z = z.TapsInImage(at_z);
+    const TapRange taps_y = y.TapsInImage(at_y);
+    const TapRange taps_x = x.TapsInImage(at_x);
+    for (int64_t i = taps_z.begin; i < taps_z.end; ++i) {
+      for (int64_t j = taps_y.begin; j < taps_y.end; ++j) {
+        const int64_t row = z.Source(at_z, i) * y.input + y.Source(at_y, j);
+        for (int64_t k = taps_x.begin; k < taps_x.end; ++k) {
+          visit(row * x.input + x.Source(at_x, k), (i * y.kernel + j) * x.kernel + k);
+        }
+      }
+    }
+  }
+
+  WindowAxis z;  // The channelwise kernels have no third axis.
   WindowAxis y;
   WindowAxis x;
   int64_t channels = 0;  // Of the input.
@@ -69,7 +87,7 @@ struct Patches {
   int64_t group_channels = 0;
   int64_t first_pixel = 0;  // Counted through the whole batch.
   int64_t pixels = 0;
-  float* output = nullptr;  // [pixels, kernel y, kernel x, group_channels]
+  float* output = nullptr;  // [pixels, kernel z, kernel y, kernel x, group_channels]
 };
 
 }  // namespace stator::kernels

@@ -21,6 +21,9 @@ std::vector<KernelSet> CollectKernelSets() {
     AddMapKernels(set);
     AddReduceKernels(set);
     AddMovementKernels(set);
+    AddDotProductKernels(set);
+    AddWeightedRowKernels(set);
+    set.find_cumulate = FindCumulate;
     set.find_cast = FindCast;
     set.find_arg_reduce = FindArgReduce;
   }

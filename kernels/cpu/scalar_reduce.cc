@@ -1,4 +1,4 @@
-// Reductions as plain loops: the types other than FP32, and the position of an extreme.
+// Reductions as plain loops: the types other than FP32, running totals, positions of extremes.
 #include <limits>
 
 #include "kernels/cpu/families.h"
@@ -59,7 +59,32 @@ void ArgReduce(const AxisSplit& split, bool last, const void* input, int64_t* ou
   });
 }
 
+template <class T, bool kSum>
+void Cumulate(const Cumulation& task, const void* input, void* output) {
+  const auto [outer, length, inner] = task.split;
+  const int64_t step = task.reverse ? -inner : inner;
+  const auto* from = static_cast<const T*>(input);
+  auto* to = static_cast<T*>(output);
+  for (int64_t o = 0; o < outer; ++o) {
+    int64_t row = (o * length + (task.reverse ? length - 1 : 0)) * inner;
+    for (int64_t i = 0; i < inner; ++i) to[row + i] = task.exclusive ? T{!kSum} : from[row + i];
+    for (int64_t position = 1; position < length; ++position, row += step) {
+      const T* terms = from + row + (task.exclusive ? 0 : step);
+      for (int64_t i = 0; i < inner; ++i) {
+        to[row + step + i] = kSum ? Plus(to[row + i], terms[i]) : Times(to[row + i], terms[i]);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+CumulateFn FindCumulate(ReduceOp op, ElementType type) {
+  return VisitNumeric(type, [op]<class T>(T) -> CumulateFn {
+    if (op == ReduceOp::kSum) return Cumulate<T, true>;
+    return op == ReduceOp::kProduct ? Cumulate<T, false> : nullptr;
+  });
+}
 
 ReduceFn FindScalarReduce(ReduceOp op, ElementType type) {
   return VisitNumeric(type, [op]<class T>(T) -> ReduceFn {

@@ -166,34 +166,53 @@ HWY_INLINE void CopyRun(const float* from, float* to, int64_t count) {
   Whole::Store(Whole::Load(from + count - kLanes), to + count - kLanes);
 }
 
+// Copies what the output pixel (y, x) sees of one plane of the input.
+HWY_INLINE void CopyPlane(const Patches& patches, const float* plane, int64_t y, int64_t x,
+                          float* patch) {
+  const Window& window = patches.window;
+  const int64_t depth = patches.group_channels;
+  const TapRange taps_y = window.y.TapsInImage(y);
+  const TapRange taps_x = window.x.TapsInImage(x);
+  if (taps_y.size() < window.y.kernel || taps_x.size() < window.x.kernel) {
+    std::fill_n(patch, window.y.kernel * window.x.kernel * depth, 0.0F);
+  }
+  const bool taps_adjoin = window.x.dilation == 1 && depth == window.channels;
+  const int64_t run_taps = taps_adjoin ? taps_x.size() : 1;
+  for (int64_t tap_y = taps_y.begin; tap_y < taps_y.end; ++tap_y) {
+    const int64_t row = window.y.Source(y, tap_y) * window.x.input;
+    for (int64_t tap_x = taps_x.begin; tap_x < taps_x.end; tap_x += run_taps) {
+      CopyRun(plane + (row + window.x.Source(x, tap_x)) * window.channels,
+              patch + (tap_y * window.x.kernel + tap_x) * depth, run_taps * depth);
+    }
+  }
+}
+
 void ExtractPatches(const Patches& shared_patches) {
   const Patches patches = shared_patches;  // Stores to the output cannot alias a copy.
   const Window& window = patches.window;
-  const int64_t depth = patches.group_channels;
-  const int64_t patch_size = window.y.kernel * window.x.kernel * depth;
-  const bool taps_adjoin = window.x.dilation == 1 && depth == window.channels;
+  const int64_t plane_size = window.y.input * window.x.input * window.channels;
+  const int64_t patch_size = window.y.kernel * window.x.kernel * patches.group_channels;
+  const int64_t first_plane = patches.first_pixel / window.x.output / window.y.output;
   int64_t x = patches.first_pixel % window.x.output;
   int64_t y = patches.first_pixel / window.x.output % window.y.output;
-  int64_t image = patches.first_pixel / window.x.output / window.y.output;
+  int64_t z = first_plane % window.z.output;
+  int64_t image = first_plane / window.z.output;
+  float* patch = patches.output;
   for (int64_t pixel = 0; pixel < patches.pixels; ++pixel) {
-    float* patch = patches.output + pixel * patch_size;
-    const TapRange taps_y = window.y.TapsInImage(y);
-    const TapRange taps_x = window.x.TapsInImage(x);
-    if (taps_y.size() < window.y.kernel || taps_x.size() < window.x.kernel) {
-      std::fill_n(patch, patch_size, 0.0F);
-    }
-    const int64_t run_taps = taps_adjoin ? taps_x.size() : 1;
-    for (int64_t tap_y = taps_y.begin; tap_y < taps_y.end; ++tap_y) {
-      const int64_t row = (image * window.y.input + window.y.Source(y, tap_y)) * window.x.input;
-      for (int64_t tap_x = taps_x.begin; tap_x < taps_x.end; tap_x += run_taps) {
-        CopyRun(patches.input + (row + window.x.Source(x, tap_x)) * window.channels,
-                patch + (tap_y * window.x.kernel + tap_x) * depth, run_taps * depth);
+    for (int64_t tap_z = 0; tap_z < window.z.kernel; ++tap_z, patch += patch_size) {
+      if (const int64_t plane = window.z.Source(z, tap_z); plane >= 0 && plane < window.z.input) {
+        CopyPlane(patches, patches.input + (image * window.z.input + plane) * plane_size, y, x,
+                  patch);
+      } else {
+        std::fill_n(patch, patch_size, 0.0F);
       }
     }
     if (++x < window.x.output) continue;
     x = 0;
     if (++y < window.y.output) continue;
     y = 0;
+    if (++z < window.z.output) continue;
+    z = 0;
     ++image;
   }
 }

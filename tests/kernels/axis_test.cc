@@ -133,5 +133,51 @@ TEST_P(AxisTest, LayerNormInPlace) {
   check(64, shifted, 2e-3);
 }
 
+TEST_P(AxisTest, BagsOverEveryTail) {
+  constexpr int64_t kRows = 6;
+  for (int64_t width = 1; width <= 40; ++width) {
+    std::vector<float> table = Random(kRows * width);
+    for (const float extreme : {kNaN, kInf, -kInf}) table[Between(0, kRows * width - 1)] = extreme;
+    std::vector<int64_t> ids(Between(0, 5));
+    for (int64_t& id : ids) id = Between(0, kRows - 1);
+    const std::vector<float> weights = Random(std::ssize(ids));
+    for (const BagOp op : {BagOp::kSum, BagOp::kMean, BagOp::kMax}) {
+      std::vector<double> expected(width, op == BagOp::kMax && !ids.empty() ? -kInf : 0);
+      for (size_t i = 0; i < ids.size() * width; ++i) {
+        const double x = table[ids[i / width] * width + i % width];
+        double& total = expected[i % width];
+        if (op == BagOp::kSum) total += x * weights[i / width];
+        if (op == BagOp::kMean) total += x / static_cast<double>(ids.size());
+        if (op == BagOp::kMax && (x > total || std::isnan(x))) total = x;
+      }
+      std::vector<float> output(width, 7);
+      set().pool_bag({op, table.data(), width, ids.data(),
+                      op == BagOp::kSum ? weights.data() : nullptr, std::ssize(ids),
+                      output.data()});
+      ASSERT_TRUE(AllClose(output, expected, 1e-6, 1e-6)) << "width " << width;
+    }
+  }
+}
+
+TEST_P(AxisTest, ResamplingOverEveryTail) {
+  const std::vector<int64_t> sources = {0, 2, -1, 0, 1, 1};
+  for (int64_t inner = 1; inner <= 40; ++inner) {
+    const std::vector<float> input = Random(2 * 3 * inner);
+    const std::vector<float> weights = Random(6);
+    std::vector<double> expected(input.size(), 9);
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      const int64_t tap = i / inner % 3 * 2;
+      const float* line = &input[i / inner / 3 * 3 * inner + i % inner];
+      if (sources[tap] < 0) continue;
+      expected[i] = weights[tap] * line[sources[tap] * inner] +
+                    weights[tap + 1] * line[sources[tap + 1] * inner];
+    }
+    std::vector<float> output(input.size());
+    set().resample(
+        {{2, 3, inner}, 3, 2, sources.data(), weights.data(), 9, input.data(), output.data()});
+    ASSERT_TRUE(AllClose(output, expected, 1e-6, 1e-6)) << "width " << inner;
+  }
+}
+
 }  // namespace
 }  // namespace stator::kernels

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <functional>
 #include <numbers>
+#include <numeric>
+#include <set>
 
 #include "tests/kernels/kernel_test.h"
 
@@ -134,6 +136,39 @@ TEST_P(MapTest, CastsSaturateAndAnyNonZeroByteIsTrue) {
   EXPECT_EQ(Apply<float>(set().find_cast(kBool, kF32), Bytes{0, 1, 7}),
             (std::vector<float>{0, 1, 1}));
   EXPECT_EQ(Apply<uint8_t>(set().find_map(kAnd, kBool), Bytes{2, 2}, Bytes{1, 0}), (Bytes{1, 0}));
+}
+
+TEST_P(MapTest, NarrowingTo16BitsRoundsToTheNearestEven) {
+  // Each finite number comes back, and so does a midpoint's even neighbour, and no further one.
+  for (const auto& [type, infinity] : {std::pair(kF16, 0x7C00), std::pair(kBF16, 0x7F80)}) {
+    std::vector<uint16_t> bits(infinity + 2);
+    std::iota(bits.begin(), bits.end(), 0);
+    const std::vector<float> wide = Apply<float>(set().find_cast(type, kF32), bits);
+    EXPECT_EQ(wide[1], type == kF16 ? 0x1p-24F : 0x1p-133F);
+    EXPECT_EQ(wide[infinity - 1], type == kF16 ? 65504 : 0x1.FEp127F);
+    EXPECT_TRUE(wide[infinity] == kInf && std::isnan(wide[infinity + 1]));
+    std::vector<float> given = {kInf, -kHuge};
+    std::vector<uint16_t> expected = {bits[infinity], static_cast<uint16_t>(0x8000 | infinity)};
+    for (int i = 0; i + 1 < infinity; ++i) {
+      const float middle = wide[i] + (wide[i + 1] - wide[i]) / 2;
+      given.insert(given.end(),
+                   {wide[i], std::nextafter(middle, 0.0F), middle, std::nextafter(middle, kInf)});
+      expected.insert(expected.end(), {bits[i], bits[i], bits[i + i % 2], bits[i + 1]});
+    }
+    EXPECT_TRUE(Apply<uint16_t>(set().find_cast(kF32, type), given) == expected);
+    EXPECT_GT(Apply<uint16_t>(set().find_cast(kF32, type), std::vector{kNaN})[0] & 0x7FFF,
+              infinity);
+  }
+}
+
+TEST_P(MapTest, SortKeysRiseWithTheirElements) {
+  const auto keys =
+      Apply<uint64_t>(set().find_map(kSortKey, kF32),
+                      std::vector{-kInf, -2.0F, -1e-42F, -0.0F, 0.0F, 3.0F, kInf, -kNaN});
+  EXPECT_TRUE(std::ranges::is_sorted(keys));
+  EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), keys.size() - 1) << "only the zeros tie";
+  EXPECT_TRUE(std::ranges::is_sorted(Apply<uint64_t>(
+      set().find_map(kSortKey, kI64), std::vector<int64_t>{INT64_MIN, -1, 0, INT64_MAX})));
 }
 
 }  // namespace

@@ -28,15 +28,19 @@ STATOR_ON_EVERY_SET(WindowTest);
 // What one channel of one output pixel sees, tap by tap; nothing where that is padding.
 std::vector<std::optional<double>> Taps(const Window& window, const std::vector<float>& input,
                                         int64_t pixel, int64_t channel) {
-  const auto [y, x, channels] = window;
-  const int64_t image = pixel / (y.output * x.output);
-  std::vector<std::optional<double>> taps(y.kernel * x.kernel);
+  const auto [z, y, x, channels] = window;
+  const int64_t image = pixel / (z.output * y.output * x.output);
+  std::vector<std::optional<double>> taps(z.kernel * y.kernel * x.kernel);
   for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
-    const int64_t row =
-        pixel / x.output % y.output * y.stride - y.pad_begin + tap / x.kernel * y.dilation;
+    const int64_t plane = pixel / x.output / y.output % z.output * z.stride - z.pad_begin +
+                          tap / x.kernel / y.kernel * z.dilation;
+    const int64_t row = pixel / x.output % y.output * y.stride - y.pad_begin +
+                        tap / x.kernel % y.kernel * y.dilation;
     const int64_t column = pixel % x.output * x.stride - x.pad_begin + tap % x.kernel * x.dilation;
+    if (plane < 0 || plane >= z.input) continue;
     if (row < 0 || row >= y.input || column < 0 || column >= x.input) continue;
-    taps[tap] = input[((image * y.input + row) * x.input + column) * channels + channel];
+    taps[tap] = input[(((image * z.input + plane) * y.input + row) * x.input + column) * channels +
+                      channel];
   }
   return taps;
 }
@@ -64,7 +68,7 @@ double Reference(WindowOp op, const ChannelwiseWindow& task, const std::vector<f
 TEST_P(WindowTest, DepthwiseAndPoolingOverEveryTailOfChannels) {
   using enum WindowOp;
   for (int64_t channels = 1; channels <= 83; ++channels) {
-    const Window window = {RandomAxis(7), RandomAxis(19), channels};
+    const Window window = {{}, RandomAxis(7), RandomAxis(19), channels};
     std::vector<float> input = Random(kImages * window.y.input * window.x.input * channels);
     for (const float extreme : {kNaN, kInf, -kInf})
       input[Between(0, std::ssize(input) - 1)] = extreme;
@@ -93,12 +97,13 @@ TEST_P(WindowTest, Patches) {
     const int64_t depth = Between(1, 19);
     const int64_t groups = Between(1, 2);
     const int64_t first_channel = (groups - 1) * depth;
-    const Window window = {RandomAxis(7), RandomAxis(9), groups * depth};
+    const Window window = {trial % 4 == 0 ? RandomAxis(7) : WindowAxis(), RandomAxis(7),
+                           RandomAxis(9), groups * depth};
     const std::vector<float> input =
-        Random(kImages * window.y.input * window.x.input * window.channels);
-    const int64_t end = kImages * window.y.output * window.x.output;
+        Random(kImages * window.z.input * window.y.input * window.x.input * window.channels);
+    const int64_t end = kImages * window.z.output * window.y.output * window.x.output;
     const int64_t first = Between(0, end - 1);
-    const int64_t taps = window.y.kernel * window.x.kernel;
+    const int64_t taps = window.z.kernel * window.y.kernel * window.x.kernel;
     std::vector<float> output((end - first) * taps * depth, kNaN);
     set().window.patches(
         {window, input.data() + first_channel, depth, first, end - first, output.data()});

@@ -1,0 +1,80 @@
+// Kernels that combine rows picked by index: interpolation along an axis, and embedding bags.
+#include <algorithm>
+
+#include "kernels/cpu/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/weighted_rows.cc"
+#include "hwy/foreach_target.h"
+// Must follow foreach_target.h.
+#include "kernels/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stator::kernels::HWY_NAMESPACE {
+namespace {
+
+template <bool kMax>
+HWY_INLINE void CombineRows(const Bag& bag, float factor) {
+  ForEachVector(bag.width, [&](int64_t column, auto lanes) STATOR_INLINE_LAMBDA {
+    const auto row = [&](int64_t i) STATOR_INLINE_LAMBDA {
+      const Vector values = lanes.Load(bag.table + bag.ids[i] * bag.width + column);
+      return bag.weights != nullptr ? hn::Mul(values, Splat(bag.weights[i])) : values;
+    };
+    Vector total = row(0);
+    for (int64_t i = 1; i < bag.count; ++i) {
+      total = kMax ? LargerOf(total, row(i)) : hn::Add(total, row(i));
+    }
+    lanes.Store(hn::Mul(total, Splat(factor)), bag.output + column);
+  });
+}
+
+void PoolBag(const Bag& shared_bag) {
+  const Bag bag = shared_bag;  // Stores to the output cannot alias a copy.
+  if (bag.count == 0) {
+    std::fill_n(bag.output, bag.width, 0.0F);
+  } else if (bag.op == BagOp::kMax) {
+    CombineRows<true>(bag, 1);
+  } else {
+    CombineRows<false>(bag, bag.op == BagOp::kMean ? 1 / static_cast<float>(bag.count) : 1);
+  }
+}
+
+void Resample(const Resampling& shared_task) {
+  const Resampling task = shared_task;  // Stores to the output cannot alias a copy.
+  const auto [outer, length, inner] = task.split;
+  Bag bag = {.width = inner, .count = task.taps, .output = task.output};
+  for (int64_t o = 0; o < outer; ++o) {
+    bag.table = task.input + o * length * inner;
+    for (int64_t position = 0; position < task.positions; ++position, bag.output += inner) {
+      bag.ids = task.sources + position * task.taps;
+      bag.weights = task.weights + position * task.taps;
+      if (bag.ids[0] < 0) {
+        std::fill_n(bag.output, inner, task.outside);
+      } else if (inner == 1) {
+        float sum = 0;
+        for (int64_t tap = 0; tap < task.taps; ++tap) {
+          sum += bag.weights[tap] * bag.table[bag.ids[tap]];
+        }
+        *bag.output = sum;
+      } else {
+        CombineRows<false>(bag, 1);
+      }
+    }
+  }
+}
+
+void AddKernels(KernelSet& set) {
+  set.pool_bag = PoolBag;
+  set.resample = Resample;
+}
+
+}  // namespace
+}  // namespace stator::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stator::kernels {
+HWY_EXPORT(AddKernels);
+void AddWeightedRowKernels(KernelSet& set) { HWY_DYNAMIC_DISPATCH(AddKernels)(set); }
+}  // namespace stator::kernels
+#endif
