@@ -32,33 +32,60 @@ add_library(stator_runtime STATIC
   graph/term.cc
   import/onnx.cc
   import/onnx_functions.cc
+  import/onnx_loops.cc
   import/onnx_tensor.cc
   import/onnx_upgrade.cc
   ops/attention.cc
+  ops/composed/arithmetic.cc
+  ops/composed/einsum.cc
+  ops/composed/norms.cc
+  ops/composed/quantization.cc
+  ops/composed/rearrangements.cc
+  ops/composed/recurrent.cc
+  ops/composed/reductions.cc
+  ops/composed/signal.cc
+  ops/composed/transformer.cc
   ops/concat.cc
   ops/contexts.cc
   ops/control_flow.cc
   ops/conv.cc
+  ops/conv_transpose.cc
+  ops/dot_products.cc
   ops/elementwise.cc
   ops/elementwise_program.cc
+  ops/embedding_bag.cc
   ops/epilogue.cc
   ops/gather.cc
   ops/generators.cc
+  ops/indexed.cc
   ops/matmul.cc
   ops/normalization.cc
   ops/op_spec.cc
   ops/op_table.cc
+  ops/pad.cc
   ops/pool.cc
+  ops/product_shape.cc
+  ops/recurrence.cc
   ops/reduce.cc
+  ops/resize.cc
+  ops/resize_sampling.cc
+  ops/sampling.cc
   ops/sequence.cc
+  ops/sequence_pieces.cc
+  ops/sorting.cc
   ops/strided.cc
+  ops/strings.cc
+  ops/suppression.cc
   ops/views.cc
   ops/window_attributes.cc
   passes/activations.cc
   passes/analyzer.cc
   passes/attention.cc
+  passes/branches.cc
   passes/chains.cc
+  passes/embedding_bags.cc
   passes/epilogues.cc
+  passes/half_precision.cc
   passes/inference.cc
   passes/layer_norm.cc
   passes/layout.cc
@@ -72,3 +99,5 @@ include(ops/extensions.cmake)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
   PRIVATE stator_onnx_proto TBB::tbb)
+include(precompile.cmake)
+stator_precompile(stator_runtime)

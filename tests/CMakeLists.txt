@@ -28,9 +28,12 @@ stator_add_test(kernels_test
 
 stator_add_test(runtime_test
   SOURCES runtime/core_test.cc runtime/dynamic_test.cc runtime/invariants_test.cc
-          runtime/memory_plan_test.cc runtime/passes_test.cc runtime/random_graph_test.cc
+          runtime/memory_plan_test.cc runtime/operator_table_test.cc
+          runtime/passes_test.cc runtime/random_graph_test.cc
           support/allocation_count.cc
   LIBRARIES stator_test_support rapidcheck)
+set_source_files_properties(runtime/operator_table_test.cc
+                            PROPERTIES COMPILE_DEFINITIONS STATOR_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(STATOR_SANITIZE)
   set_source_files_properties(support/allocation_count.cc
                               PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)

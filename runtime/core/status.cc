@@ -4,6 +4,8 @@
 
 namespace stator {
 
+void AppendView(std::string& text, std::string_view piece) { text += piece; }
+
 std::string Quoted(std::string_view name) {
   constexpr size_t kMaxShown = 160;
   const std::string shown(name.substr(0, kMaxShown));

@@ -27,12 +27,15 @@
 
 namespace stator {
 
+// Out of line, since hundreds of messages use it and none is in a hurry.
+void AppendView(std::string& text, std::string_view piece);
+
 template <class Piece>
 void AppendText(std::string& text, const Piece& piece) {
   if constexpr (requires { ToString(piece); }) {
-    text += ToString(piece);
+    AppendView(text, ToString(piece));
   } else if constexpr (std::is_convertible_v<const Piece&, std::string_view>) {
-    text += std::string_view(piece);
+    AppendView(text, piece);
   } else {
     absl::StrAppend(&text, piece);
   }

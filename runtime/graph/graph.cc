@@ -4,6 +4,7 @@
 #include <queue>
 #include <ranges>
 #include <unordered_map>
+#include <utility>
 
 namespace stator {
 namespace {
@@ -33,6 +34,12 @@ Value* Graph::AddConstant(SharedTensor tensor, std::string name) {
 void Graph::AddOutput(Port port) {
   port.value->users.push_back(nullptr);
   outputs_.push_back(std::move(port));
+}
+
+void Graph::SetOutput(size_t index, Value* value) {
+  std::vector<Node*>& users = std::exchange(outputs_[index].value, value)->users;
+  users.erase(std::ranges::find(users, nullptr));
+  value->users.push_back(nullptr);
 }
 
 Graph::Position Graph::Insert(Position before, Node node) {

@@ -29,6 +29,9 @@ using Attributes = std::map<std::string, Attribute, std::less<>>;
 // Starts the names of the operators and attributes that only importers and passes may write.
 inline constexpr std::string_view kOwnPrefix = "stator.";
 
+// How deep subgraphs and function calls may nest, in all.
+inline constexpr int kMaxNesting = 24;
+
 // On a node that runs subgraphs: how many of its first inputs change shape on their way in.
 inline constexpr const char* kVaryingInputs = "stator.varying_inputs";
 
@@ -110,6 +113,7 @@ class Graph {
   Value* AddConstant(SharedTensor tensor, std::string name = "");
   void AddInput(Port port) { inputs_.push_back(std::move(port)); }
   void AddOutput(Port port);
+  void SetOutput(size_t index, Value* value);
   // Links the node to its inputs and outputs.
   Position Insert(Position before, Node node);
   Position Append(Node node) { return Insert(nodes_.end(), std::move(node)); }
@@ -127,6 +131,7 @@ class Graph {
 
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
+  std::deque<Value>& values() { return values_; }
   const std::deque<Value>& values() const { return values_; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }

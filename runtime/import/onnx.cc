@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "runtime/core/strings.h"
 #include "runtime/import/onnx_functions.h"
+#include "runtime/import/onnx_loops.h"
 #include "runtime/import/onnx_tensor.h"
 #include "runtime/import/onnx_upgrade.h"
 
@@ -224,7 +225,7 @@ class GraphImporter {
     return absl::OkStatus();
   }
 
-  // The parser's own limit on nested messages bounds this recursion, at about 30 levels.
+  // InlineOnnxFunctions() has bounded this recursion.
   void ImportSubgraphs(onnx::Node& proto, Node& node) {
     std::vector<Value*> captures;
     std::list<GraphImporter> importers;
@@ -284,6 +285,7 @@ absl::StatusOr<ImportedModel> ImportOnnx(const fs::path& file, Problems& problem
     if (IsDefaultDomain(opset.domain())) context.opset = std::max(context.opset, opset.version());
   }
   if (model.graph().outputs().empty()) problems.Add("the graph", "it has no outputs");
+  RewriteOnnxLoops(*model.mutable_graph(), context.opset, problems);
   GraphImporter importer(context, nullptr, nullptr);
   importer.Import(*model.mutable_graph());
   return ImportedModel{importer.graph(), tensors.files()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <memory>
 #include <vector>
@@ -8,6 +9,14 @@
 #include "runtime/graph/graph.h"
 
 namespace stator {
+
+// The operators that never reach the graph, and what each becomes.
+inline constexpr auto kRewrittenOnnxOperators =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"Constant", "a weight"},
+                                                                  {"Scan", "Loop"},
+                                                                  {"Scatter", "ScatterElements"},
+                                                                  {"SequenceMap", "Loop"},
+                                                                  {"Upsample", "Resize"}});
 
 struct ImportedModel {
   std::shared_ptr<Graph> graph;

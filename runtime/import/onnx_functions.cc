@@ -4,10 +4,11 @@
 #include <string>
 #include <tuple>
 
+#include "runtime/graph/graph.h"
+
 namespace stator {
 namespace {
 
-constexpr int kMaxDepth = 32;
 constexpr size_t kMaxInlinedBytes = size_t{256} << 20;
 // What a node costs in memory, beyond its size in the file.
 constexpr size_t kNodeOverheadBytes = 1024;
@@ -88,8 +89,8 @@ class Inliner {
 
  private:
   absl::Status Expand(onnx::Node node, int depth, Nodes& into) {
-    if (depth > kMaxDepth)
-      return Invalid("functions and subgraphs nest more than ", kMaxDepth, " deep");
+    if (depth > kMaxNesting)
+      return Invalid("functions and subgraphs nest more than ", kMaxNesting, " deep");
     const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
     if (found != functions_.end()) return ExpandCall(*found->second, node, depth, into);
     for (onnx::Attribute& attribute : *node.mutable_attributes()) {
@@ -128,7 +129,6 @@ class Inliner {
 }  // namespace
 
 absl::Status InlineOnnxFunctions(onnx::Model& model) {
-  if (model.functions().empty()) return absl::OkStatus();
   return Inliner(model).Inline(*model.mutable_graph(), 0);
 }
 

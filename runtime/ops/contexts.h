@@ -165,6 +165,11 @@ class Frame {
 
   // Ends this request once the step returns.
   void Fail(absl::Status status) { status_ = std::move(status); }
+  // For a step that can run long: fails the request if it has been cancelled or has expired.
+  bool MayContinue() {
+    if (mode_.stop != nullptr && status_.ok()) status_ = mode_.stop->Check(NowNanos());
+    return status_.ok();
+  }
   const absl::Status& status() const { return status_; }
   const ExecutionMode& mode() const { return mode_; }
 

@@ -136,8 +136,12 @@ class If final : public SubgraphOp {
   }
 
   absl::Status InferShapes(ShapeContext& context) const override {
-    for (int i = 0; i < context.output_count(); ++i) context.output(i) = shapes_[i];
+    InferWithoutRanks(context);
     return absl::OkStatus();
+  }
+
+  void InferWithoutRanks(ShapeContext& context) const override {
+    for (int i = 0; i < context.output_count(); ++i) context.output(i) = shapes_[i];
   }
 
  private:
@@ -179,12 +183,29 @@ class Loop final : public SubgraphOp {
         spec.Refuse("the scan output ", Quoted(result.name), " is ", type);
       }
       scans_.push_back({type, EmptyScanShape(result)});
+      stacked_shapes_.push_back(StackedShape(result.value->shape));
     }
   }
 
-  absl::Status InferShapes(ShapeContext& /*context*/) const override { return absl::OkStatus(); }
+  absl::Status InferShapes(ShapeContext& context) const override {
+    InferWithoutRanks(context);
+    return absl::OkStatus();
+  }
+
+  void InferWithoutRanks(ShapeContext& context) const override {
+    int i = carried_;
+    for (const Shape& shape : stacked_shapes_) context.output(i++) = shape;
+  }
 
  private:
+  // Symbols are dropped, since with no iteration those sizes come out as 0.
+  static Shape StackedShape(const Shape& element) {
+    if (!element.has_rank() || element.rank() == kMaxRank) return Shape::UnknownRank();
+    Shape shape = {Dim::Unknown()};
+    for (const Dim dim : element.dims()) shape.Append(dim.is_number() ? dim : Dim::Unknown());
+    return shape;
+  }
+
   static Shape EmptyScanShape(const Port& result) {
     const Shape& known =
         result.value->shape.has_rank() ? result.value->shape : result.declared_shape;
@@ -238,6 +259,7 @@ class Loop final : public SubgraphOp {
 
   int carried_;
   std::vector<ValueView> scans_;  // The type of each, and its shape after no iteration.
+  std::vector<Shape> stacked_shapes_;
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ class Conv final : public KernelOp<Conv> {
   explicit Conv(OpSpec& spec)
       : kernels_(spec.kernels()),
         depthwise_(kernels_.window.find_channelwise(kernels::WindowOp::kDepthwise)),
-        window_(spec, false),
+        window_(spec, WindowAttributes::Use::kConvolution),
         epilogue_(spec),
         groups_(spec.Int("group", 1)) {
     if (groups_ < 1) spec.Refuse("'group' must be positive");
@@ -77,7 +77,8 @@ class Conv final : public KernelOp<Conv> {
     params.window = window_.Resolve(context.shape(0), KernelOf(weights));
     params.filters = FiltersOf(weights);
     params.pixels = product.Product(0, product.rank() - 1).bits();
-    params.pointwise = IsPointwise(params.window.y) && IsPointwise(params.window.x);
+    params.pointwise = std::ranges::all_of(
+        std::array{params.window.z, params.window.y, params.window.x}, IsPointwise);
     const auto depth = static_cast<double>(params.filters.depth);
     params.lanes = context.LanesFor(static_cast<double>(product.elements()) * depth);
     const int64_t blocks = kernels::RoundUp(CeilDiv(params.pixels, kMaxBlockPixels), params.lanes);
@@ -122,7 +123,8 @@ class Conv final : public KernelOp<Conv> {
   Filters FiltersOf(const Shape& weights) const {
     return {.depth = weights.Product(1, weights.rank()).bits(),
             .columns = weights[0] / groups_,
-            .depthwise = groups_ > 1 && weights[0] == groups_ && weights[-1] == 1};
+            .depthwise =
+                groups_ > 1 && weights[0] == groups_ && weights[-1] == 1 && weights.rank() <= 4};
   }
 
   int64_t PackedSize(const Filters& filters) const {

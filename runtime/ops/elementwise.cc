@@ -11,10 +11,11 @@ namespace {
 using kernels::MapOp;
 using Instruction = ElementwiseProgram::Instruction;
 
-bool GivesBool(MapOp op) {
+DType ResultOf(MapOp op, DType operand) {
   using enum MapOp;
-  return op == kEqual || op == kGreater || op == kGreaterOrEqual || op == kLess ||
-         op == kLessOrEqual || op == kIsInf || op == kIsNaN;
+  const bool is_test = op == kEqual || op == kGreater || op == kGreaterOrEqual || op == kLess ||
+                       op == kLessOrEqual || op == kIsInf || op == kIsNaN;
+  return is_test ? DType::kBool : op == kSortKey ? DType::kU64 : operand;
 }
 
 void ReadCoefficients(OpSpec& spec, MapOp op, Instruction& instruction) {
@@ -40,21 +41,6 @@ std::unique_ptr<Op> MakeSingle(OpSpec& spec, Instruction instruction, DType resu
   instruction.result_size = ElementSize(result);
   program.AddInstruction(instruction);
   return std::make_unique<ElementwiseOp>(std::move(program), "");
-}
-
-void IgnoreFloat8Attributes(OpSpec& spec) {
-  spec.Ignore("saturate");
-  spec.Ignore("round_mode");
-}
-
-Value* CastTo(Builder& builder, Value* value, DType dtype) {
-  return builder.Emit("Cast", {value}, {{"to", std::string(ToString(dtype))}});
-}
-
-Value* FoldInputs(OpSpec& spec, Builder& builder, const std::string& type) {
-  Value* result = spec.input(0);
-  for (int i = 1; i < spec.input_count(); ++i) result = builder.Emit(type, {result, spec.input(i)});
-  return result;
 }
 
 }  // namespace
@@ -119,13 +105,29 @@ std::unique_ptr<Op> MakeMap(OpSpec& spec, MapOp op) {
   Instruction instruction;
   instruction.function = spec.ExpectKernel(spec.kernels().find_map(op, spec.dtype(typed)), typed);
   ReadCoefficients(spec, op, instruction);
-  return MakeSingle(spec, instruction, GivesBool(op) ? DType::kBool : spec.dtype(typed));
+  return MakeSingle(spec, instruction, ResultOf(op, spec.dtype(typed)));
 }
 
 std::unique_ptr<Op> MakeGelu(OpSpec& spec) {
-  const auto form = spec.Get<std::string>("approximate", "none");
-  if (form != "none" && form != "tanh") spec.Refuse("unknown approximation ", Quoted(form));
-  return MakeMap(spec, form == "tanh" ? MapOp::kGeluTanh : MapOp::kGelu);
+  const bool is_exact = spec.Choice("approximate", {"none", "tanh"}) == 0;
+  return MakeMap(spec, is_exact ? MapOp::kGelu : MapOp::kGeluTanh);
+}
+
+std::unique_ptr<Op> MakeBitShift(OpSpec& spec) {
+  spec.Required<std::string>("direction");
+  const bool left = spec.Choice("direction", {"LEFT", "RIGHT"}) == 0;
+  return MakeMap(spec, left ? MapOp::kShiftLeft : MapOp::kShiftRight);
+}
+
+std::unique_ptr<Op> MakeBitCast(OpSpec& spec) {
+  const DType to = spec.DTypeAttribute("to");
+  const size_t size = ElementSize(to);
+  if (size != ElementSize(spec.dtype(0))) {
+    spec.RefuseInputs("the bits of ", spec.type(0), " cannot be taken as ", to);
+  }
+  using enum kernels::ElementType;
+  const DType bits = size == 1 ? kU8 : size == 2 ? kU16 : size == 4 ? kU32 : kU64;
+  return MakeSingle(spec, {.function = spec.kernels().find_cast(bits, bits)}, to);
 }
 
 std::unique_ptr<Op> MakeMod(OpSpec& spec) {
@@ -133,7 +135,8 @@ std::unique_ptr<Op> MakeMod(OpSpec& spec) {
 }
 
 std::unique_ptr<Op> MakeCast(OpSpec& spec) {
-  IgnoreFloat8Attributes(spec);
+  spec.Ignore("saturate");  // Both are for 8-bit floats.
+  spec.Ignore("round_mode");
   const DType to = spec.DTypeAttribute("to");
   const kernels::MapFn cast = spec.kernels().find_cast(spec.dtype(0), to);
   if (cast == nullptr && to != DType::kUndefined) {
@@ -162,54 +165,6 @@ std::unique_ptr<Op> MakeChain(OpSpec& spec) {
   }
   spec.SetOutputType(chain.nodes().back().output()->type);
   return std::make_unique<ElementwiseOp>(std::move(program), std::move(detail));
-}
-
-Value* LowerCast(OpSpec& spec, Builder& /*builder*/) {
-  IgnoreFloat8Attributes(spec);
-  return spec.type(0) == Type{spec.DTypeAttribute("to")} ? spec.input(0) : nullptr;
-}
-
-Value* LowerCastLike(OpSpec& spec, Builder& builder) {
-  IgnoreFloat8Attributes(spec);
-  return spec.ok() ? CastTo(builder, spec.input(0), spec.dtype(1)) : nullptr;
-}
-
-Value* LowerClip(OpSpec& spec, Builder& builder) {
-  if (spec.has_input(1) && spec.has_input(2)) return nullptr;
-  const auto bound = [&](int i, double otherwise) {
-    return spec.has_input(i) ? spec.input(i) : builder.Scalar(otherwise, spec.dtype(0));
-  };
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  return builder.Emit("Clip", {spec.input(0), bound(1, -kInfinity), bound(2, kInfinity)});
-}
-
-Value* LowerPow(OpSpec& spec, Builder& builder) {
-  if (!spec.ok()) return nullptr;
-  Value* base = spec.input(0);
-  Value* exponent = spec.input(1);
-  if (base->type != exponent->type) {
-    // An integer base may have a fractional exponent.
-    const DType common = spec.dtype(0) == DType::kF32 ? DType::kF32 : DType::kF64;
-    Value* power =
-        builder.Emit("Pow", {CastTo(builder, base, common), CastTo(builder, exponent, common)});
-    return CastTo(builder, power, spec.dtype(0));
-  }
-  // Squares and cubes are what normalisations and GELU spell out, and std::pow is slow.
-  const std::optional<float> power = exponent->AsScalar();
-  if (power != 2.0F && power != 3.0F) return nullptr;
-  Value* square = builder.Emit("Mul", {base, base});
-  return power == 2.0F ? square : builder.Emit("Mul", {square, base});
-}
-
-Value* LowerVariadic(OpSpec& spec, Builder& builder) {
-  return spec.input_count() == 2 ? nullptr : FoldInputs(spec, builder, spec.node().type);
-}
-
-Value* LowerSum(OpSpec& spec, Builder& builder) { return FoldInputs(spec, builder, "Add"); }
-
-Value* LowerMean(OpSpec& spec, Builder& builder) {
-  return builder.Emit("Div",
-                      {LowerSum(spec, builder), builder.Scalar(spec.input_count(), spec.dtype(0))});
 }
 
 }  // namespace stator::ops

@@ -1,4 +1,4 @@
-// Operators that make shapes, ranges, masks and coordinates.
+// Operators that make shapes, ranges and coordinates.
 #include <cmath>
 
 #include "runtime/ops/factories.h"
@@ -145,41 +145,6 @@ std::unique_ptr<Op> MakeRange(OpSpec& spec) { return MakeTyped<Range>(spec, spec
 
 std::unique_ptr<Op> MakeNonZero(OpSpec& spec) {
   return MakeTyped<NonZero>(spec, spec.dtype(0) == DType::kBool ? DType::kU8 : spec.dtype(0));
-}
-
-Value* LowerSize(OpSpec& spec, Builder& builder) {
-  return builder.Emit("ReduceProd", {builder.Emit("Shape", {spec.input(0)})},
-                      {{"keepdims", int64_t{0}}});
-}
-
-Value* LowerConstantOfShape(OpSpec& spec, Builder& builder) {
-  Value* scalar = builder.Scalar(0);
-  if (const auto* value = spec.Find<SharedTensor>("value")) {
-    ValueView view = (*value)->view();
-    if (view.shape.elements() != 1) {
-      spec.Refuse("'value' must have one element");
-      return nullptr;
-    }
-    view.shape = {};
-    scalar = builder.Constant(Tensor(view));
-  }
-  return builder.Emit("Expand", {scalar, spec.input(0)});
-}
-
-// Keeps the elements whose column, less their row, is on one side of k.
-Value* LowerTrilu(OpSpec& spec, Builder& builder) {
-  const bool upper = spec.Flag("upper", true);
-  const auto integer = [&](int value) { return builder.Scalar(value, DType::kI64); };
-  Value* input = spec.input(0);
-  const auto positions = [&](int axis) {
-    Value* size = builder.Emit("Gather", {builder.Emit("Shape", {input}), integer(axis)});
-    return builder.Emit("Range", {integer(0), size, integer(1)});
-  };
-  Value* rows = builder.Emit("Unsqueeze", {positions(-2), builder.IntList({1})});
-  Value* kept = builder.Emit(
-      upper ? "GreaterOrEqual" : "LessOrEqual",
-      {builder.Emit("Sub", {positions(-1), rows}), spec.has_input(1) ? spec.input(1) : integer(0)});
-  return builder.Emit("Where", {kept, input, builder.Emit("CastLike", {integer(0), input})});
 }
 
 }  // namespace stator::ops

@@ -1,59 +1,48 @@
-// Matrix products, with NumPy's rules for vectors and batches.
-#include "runtime/core/broadcast.h"
+// FP32 matrix products, with NumPy's rules for vectors and batches.
+#include <cmath>
+
 #include "runtime/ops/epilogue.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/product_shape.h"
 
 namespace stator::ops {
 namespace {
 
 using kernels::CeilDiv;
 
-// A vector has no batch axes.
-Shape BatchOf(const Shape& shape) { return shape.Slice(0, std::max(shape.rank() - 2, 0)); }
-
 class MatMul final : public KernelOp<MatMul> {
  public:
-  struct Params {
-    int64_t m, n, k;
-    int64_t batches;
+  struct Params : ProductSizes {
     int lanes;
     bool packs_b;
     size_t packed_offset;
     int64_t packed_floats;  // For each lane.
-    kernels::StridedLayout a_batches;
-    kernels::StridedLayout b_batches;
     Epilogue::Binding epilogue;
   };
 
   explicit MatMul(OpSpec& spec)
       : matrix_(spec.kernels().matrix),
         epilogue_(spec),
-        transpose_b_(spec.Flag("transpose_b")),
-        matrices_only_(spec.Flag("matrices_only")) {}
+        shape_{spec.Flag("transpose_b"), spec.Flag("matrices_only")} {}
 
   absl::Status InferShapes(ShapeContext& context) const override {
     Shape product;
-    STATOR_RETURN_IF_ERROR(InferProduct(context, product));
+    STATOR_RETURN_IF_ERROR(shape_.Infer(context, product));
     return epilogue_.InferShapes(product, context);
   }
 
   std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override {
-    const int from_end = context.shape(input).rank() - axis;
-    if (context.shape(1).rank() < 2 || context.shape(0).rank() < 2) return std::nullopt;
-    if ((input == 0 && from_end == 1) || (input == 1 && from_end <= 2) || input == kBiasInput) {
-      return std::nullopt;
-    }
-    return context.AlignedAxis(input, axis);
+    return input == kBiasInput ? std::nullopt : ProductShape::BatchAxis(context, input, axis);
   }
 
   absl::Status Prepare(PrepareContext& context) override {
     const Tensor* b = context.constant(kWeightsInput);
     if (b == nullptr || b->shape().rank() != 2 || b->shape().elements() == 0)
       return absl::OkStatus();
-    const int64_t k = Depth(b->shape()).bits();
-    const int64_t n = Columns(b->shape()).bits();
+    const int64_t k = shape_.Depth(b->shape()).bits();
+    const int64_t n = shape_.Columns(b->shape()).bits();
     STATOR_ASSIGN_OR_RETURN(
-        packed_b_, context.Pack(kWeightsInput, transpose_b_ ? "matrix, transposed" : "matrix",
+        packed_b_, context.Pack(kWeightsInput, shape_.transpose_b ? "matrix, transposed" : "matrix",
                                 k * matrix_.PackedColumns(n), [&](float* packed) {
                                   matrix_.pack(ViewOfB(b->as<float>().data(), k, n), k, n, packed);
                                 }));
@@ -63,20 +52,7 @@ class MatMul final : public KernelOp<MatMul> {
   std::string Detail() const override { return epilogue_.detail(); }
 
   void Configure(BindContext& context, Params& params) const {
-    const Shape& a = context.shape(0);
-    const Shape& b = context.shape(1);
-    params.k = a[-1];
-    params.m = a.rank() > 1 ? a[-2] : 1;
-    params.n = Columns(b).bits();
-    Shape batch = BatchOf(a);
-    BroadcastWith(BatchOf(b), batch).IgnoreError();
-    params.batches = batch.elements();
-    if (BatchOf(b).elements() == 1) {  // Then all rows of A make one tall matrix.
-      params.m *= std::exchange(params.batches, 1);
-    } else {
-      BroadcastLayout(BatchOf(a), batch, params.a_batches);
-      BroadcastLayout(BatchOf(b), batch, params.b_batches);
-    }
+    shape_.Measure(context, params);
     params.lanes = context.LanesFor(static_cast<double>(params.batches * params.m * params.n) *
                                     static_cast<double>(params.k));
     params.packs_b = packed_b_ == nullptr && params.n > 1;
@@ -87,7 +63,7 @@ class MatMul final : public KernelOp<MatMul> {
                                  (params.batches > 1 ? params.lanes : 1));
     }
     Shape product;
-    InferProduct(context, product).IgnoreError();
+    shape_.Infer(context, product).IgnoreError();
     epilogue_.Configure(product, true, context, params.epilogue);
   }
 
@@ -115,25 +91,8 @@ class MatMul final : public KernelOp<MatMul> {
   }
 
  private:
-  Dim Depth(const Shape& b) const { return b.dim(b.rank() == 1 || transpose_b_ ? -1 : -2); }
-  Dim Columns(const Shape& b) const { return b.rank() == 1 ? 1 : b.dim(transpose_b_ ? -2 : -1); }
-
   kernels::MatrixView ViewOfB(const float* data, int64_t k, int64_t n) const {
-    return transpose_b_ ? kernels::MatrixView{data, 1, k} : kernels::MatrixView{data, n, 1};
-  }
-
-  absl::Status InferProduct(const ShapeContext& context, Shape& product) const {
-    const Shape& a = context.shape(0);
-    const Shape& b = context.shape(1);
-    if (a.rank() == 0 || b.rank() == 0 || (matrices_only_ && (a.rank() != 2 || b.rank() != 2)) ||
-        a.dim(-1).Contradicts(Depth(b))) {
-      return Invalid("cannot multiply ", a, " by ", transpose_b_ ? "the transpose of " : "", b);
-    }
-    product = BatchOf(a);
-    STATOR_RETURN_IF_ERROR(BroadcastWith(BatchOf(b), product));
-    if (a.rank() > 1) product.Append(a.dim(-2));
-    if (b.rank() > 1) product.Append(Columns(b));
-    return absl::OkStatus();
+    return shape_.transpose_b ? kernels::MatrixView{data, 1, k} : kernels::MatrixView{data, n, 1};
   }
 
   kernels::Gemm WithPackedB(kernels::Gemm gemm, const Params& params, const Frame& frame,
@@ -183,8 +142,7 @@ class MatMul final : public KernelOp<MatMul> {
 
   kernels::MatrixKernels matrix_;
   Epilogue epilogue_;
-  bool transpose_b_;
-  bool matrices_only_;
+  ProductShape shape_;
   const float* packed_b_ = nullptr;
 };
 
@@ -193,19 +151,30 @@ class MatMul final : public KernelOp<MatMul> {
 std::unique_ptr<Op> MakeMatMul(OpSpec& spec) { return Make<MatMul>(spec); }
 
 Value* LowerMatMul(OpSpec& spec, Builder& builder) {
-  return builder.Emit("stator.MatMul", spec.node().inputs);
+  if (spec.dtype(0) == DType::kF32) return builder.Emit("stator.MatMul", spec.node().inputs);
+  if (spec.dtype(0) == DType::kI16) spec.RefuseType(0);
+  return EmitDotProducts(spec, builder.Input(0), builder.Input(1));
 }
 
 // Fusion later folds the scale into the weights, and C into a bias, where they allow it.
 Value* LowerGemm(OpSpec& spec, Builder& builder) {
-  const auto scaled = [&](Value* value, float factor) {
-    return factor == 1 ? value
-                       : builder.Emit("Mul", {value, builder.Scalar(factor, spec.dtype(0))});
+  const bool is_real = spec.dtype(0) == DType::kF32 || spec.dtype(0) == DType::kF64;
+  const auto scaled = [&](Value* value, float factor) -> Value* {
+    if (!is_real && factor != std::round(factor)) spec.RefuseInputs("a fraction scales integers");
+    return factor == 1 ? value : builder.Of(value) * factor;
   };
-  Value* a = spec.Flag("transA") ? builder.Transpose(spec.input(0), {1, 0}) : spec.input(0);
-  Value* product =
-      builder.Emit("stator.MatMul", {a, spec.input(1)},
-                   {{"transpose_b", spec.Int("transB", 0)}, {"matrices_only", int64_t{1}}});
+  const auto operand = [&](int i, const char* transposed) {
+    return builder.Transpose(spec.input(i), spec.Flag(transposed) ? Ints{1, 0} : Ints{0, 1});
+  };
+  Value* product = nullptr;
+  if (spec.dtype(0) == DType::kF32) {
+    product =
+        builder.Emit("stator.MatMul",
+                     {spec.Flag("transA") ? operand(0, "transA") : spec.input(0), spec.input(1)},
+                     {{"transpose_b", spec.Int("transB", 0)}, {"matrices_only", int64_t{1}}});
+  } else {
+    product = builder.Emit("MatMul", {operand(0, "transA"), operand(1, "transB")});
+  }
   product = scaled(product, spec.Get("alpha", 1.0F));
   const float beta = spec.Get("beta", 1.0F);
   if (!spec.has_input(2) || beta == 0) return product;

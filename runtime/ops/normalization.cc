@@ -1,4 +1,4 @@
-// Softmax and the normalisation layers.
+// FP32 softmax and layer normalisation.
 #include "runtime/ops/factories.h"
 
 namespace stator::ops {
@@ -100,55 +100,10 @@ class LayerNorm final : public AlongAxis<LayerNorm> {
   bool has_bias_;
 };
 
-constexpr float kDefaultEpsilon = 1e-5F;
-
-// input * scale + bias, where both run along axis 1.
-Value* ApplyPerChannel(OpSpec& spec, Builder& builder, Value* input, Value* scale, Value* bias) {
-  const int rank = spec.input(0)->shape.rank();
-  if (rank < 2) {
-    spec.RefuseInputs("the input's rank must be known at load, and at least 2");
-    return nullptr;
-  }
-  Ints shape(rank - 1, 1);
-  shape.front() = -1;
-  const auto aligned = [&](Value* vector) {
-    return builder.Emit("Reshape", {vector, builder.IntList(shape)});
-  };
-  return builder.Emit("Add", {builder.Emit("Mul", {input, aligned(scale)}), aligned(bias)});
-}
-
 }  // namespace
 
 std::unique_ptr<Op> MakeSoftmax(OpSpec& spec) { return Make<Softmax, false>(spec); }
 std::unique_ptr<Op> MakeLogSoftmax(OpSpec& spec) { return Make<Softmax, true>(spec); }
 std::unique_ptr<Op> MakeLayerNorm(OpSpec& spec) { return Make<LayerNorm>(spec); }
-
-// Scale and bias may broadcast in any way. Fusion takes them back in when they are plain vectors.
-Value* LowerLayerNorm(OpSpec& spec, Builder& builder) {
-  if (spec.Int("stash_type", 1) != 1) spec.Refuse("only FP32 is supported as 'stash_type'");
-  Value* result = builder.Emit(
-      "stator.LayerNorm", {spec.input(0)},
-      {{"axis", spec.Int("axis", -1)}, {"epsilon", spec.Get("epsilon", kDefaultEpsilon)}});
-  result = builder.Emit("Mul", {result, spec.input(1)});
-  return spec.has_input(2) ? builder.Emit("Add", {result, spec.input(2)}) : result;
-}
-
-Value* LowerInstanceNorm(OpSpec& spec, Builder& builder) {
-  Value* normalized =
-      builder.Emit("stator.LayerNorm", {spec.input(0)},
-                   {{"axis", int64_t{2}}, {"epsilon", spec.Get("epsilon", kDefaultEpsilon)}});
-  return ApplyPerChannel(spec, builder, normalized, spec.input(1), spec.input(2));
-}
-
-Value* LowerBatchNorm(OpSpec& spec, Builder& builder) {
-  spec.Ignore("momentum");
-  if (spec.Flag("training_mode")) spec.Refuse("training mode is not supported");
-  if (!spec.Flag("spatial", true)) spec.Refuse("only spatial statistics are supported");
-  Value* epsilon = builder.Scalar(spec.Get("epsilon", kDefaultEpsilon), spec.dtype(4));
-  Value* deviation = builder.Emit("Sqrt", {builder.Emit("Add", {spec.input(4), epsilon})});
-  Value* scale = builder.Emit("Div", {spec.input(1), deviation});
-  Value* bias = builder.Emit("Sub", {spec.input(2), builder.Emit("Mul", {spec.input(3), scale})});
-  return ApplyPerChannel(spec, builder, spec.input(0), scale, bias);
-}
 
 }  // namespace stator::ops

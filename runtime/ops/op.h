@@ -19,6 +19,7 @@ class InputSet {
 
   constexpr InputSet() = default;
 
+  constexpr InputSet operator|(InputSet other) const { return InputSet(bits_ | other.bits_); }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr bool Has(size_t input) const { return (bits_ >> std::min<size_t>(input, 31) & 1) != 0; }
 
@@ -61,6 +62,9 @@ class Op {
   // The shape rule. Runs at load on symbols and at bind on numbers, and must refuse all that would
   // make the kernel unsafe. Inputs have a rank; outputs that it does not set are unknown.
   virtual absl::Status InferShapes(ShapeContext& context) const = 0;
+
+  // In its place at load, while the rank of some input is unknown, as it often is after a Loop.
+  virtual void InferWithoutRanks(ShapeContext& /*context*/) const {}
 
   // Where the batch ends up in the outputs when it lies along `axis` of `input`, provided that no
   // row affects another. By default rows interact.

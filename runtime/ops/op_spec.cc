@@ -25,6 +25,16 @@ int OpSpec::Choice(std::string_view name, std::initializer_list<std::string_view
   return 0;
 }
 
+int64_t OpSpec::IntWithin(std::string_view name, int64_t least, int64_t most,
+                          std::optional<int64_t> otherwise) {
+  const int64_t value = otherwise ? Int(name, *otherwise) : Required<int64_t>(name);
+  if (value >= least && value <= most) return value;
+  if (Find<int64_t>(name) != nullptr) {
+    Refuse("the attribute '", name, "' is ", value, ", outside ", least, " to ", most);
+  }
+  return least;
+}
+
 Attributes OpSpec::TakeAttributes() {
   for (const auto& [name, value] : node_.attributes) read_.insert(name);
   return node_.attributes;

@@ -45,12 +45,19 @@ class OpSpec {
   bool Flag(std::string_view name, bool otherwise = false) { return Int(name, otherwise) != 0; }
   // The position in `choices` of a string attribute. The first is the default.
   int Choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  // An integer attribute within bounds. Without `otherwise` it is required.
+  int64_t IntWithin(std::string_view name, int64_t least, int64_t most,
+                    std::optional<int64_t> otherwise = std::nullopt);
   template <class T>
   T Required(std::string_view name) {
     if (Find<T>(name) == nullptr) Refuse("the attribute '", name, "' is missing");
     return Get(name, T());
   }
   DType DTypeAttribute(std::string_view name);
+  // The attribute "dtype", which is optional.
+  DType OutputDType(DType otherwise) {
+    return node_.attributes.contains("dtype") ? DTypeAttribute("dtype") : otherwise;
+  }
   // For attributes that cannot change the result of inference.
   void Ignore(std::string_view name) { read_.emplace(name); }
   // For a lowering that hands all attributes on to the node that it emits.

@@ -1,6 +1,4 @@
 // Max and average pooling, channels last.
-#include <numeric>
-
 #include "runtime/ops/factories.h"
 #include "runtime/ops/window_attributes.h"
 
@@ -17,7 +15,8 @@ class Pool final : public KernelOp<Pool> {
   };
 
   Pool(OpSpec& spec, WindowOp op)
-      : window_(spec, true), pool_(spec.kernels().window.find_channelwise(op)) {
+      : window_(spec, WindowAttributes::Use::kPooling),
+        pool_(spec.kernels().window.find_channelwise(op)) {
     spec.ExpectDType(0, DType::kF32);
   }
 
@@ -44,21 +43,83 @@ class Pool final : public KernelOp<Pool> {
   kernels::WindowKernels::ChannelwiseFn pool_;
 };
 
-Value* ReduceImage(OpSpec& spec, Builder& builder, std::string reduction) {
-  const int rank = spec.input(0)->shape.rank();
-  if (rank < 3) {
-    spec.RefuseInputs("the input's rank must be known at load, and at least 3");
-    return nullptr;
+// Where in the input, channels first, each maximum lies. Of equals, the first wins.
+class MaxPoolIndices final : public KernelOp<MaxPoolIndices> {
+ public:
+  struct Params {
+    kernels::Window window;
+    int64_t count;
+  };
+
+  explicit MaxPoolIndices(OpSpec& spec)
+      : window_(spec, WindowAttributes::Use::kPooling), column_major_(spec.Flag("storage_order")) {
+    spec.ExpectDType(0, DType::kF32);
+    spec.SetOutputType({DType::kI64});
   }
-  Ints axes(rank - 2);
-  std::iota(axes.begin(), axes.end(), 2);
-  return builder.Emit(std::move(reduction), {spec.input(0), builder.IntList(axes)});
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    return window_.InferShape(context.shape(0), window_.kernel(), context.output());
+  }
+
+  void Configure(BindContext& context, Params& params) const {
+    params = {window_.Resolve(context.shape(0), window_.kernel()), context.output().elements()};
+  }
+
+  void Run(const Params& params, Frame& frame) const {
+    const auto& [z, y, x, channels] = params.window;
+    const int64_t pixels = z.input * y.input * x.input;
+    for (int64_t i = 0; i < params.count; ++i) {
+      const int64_t row = i / channels / x.output;
+      const int64_t image = row / y.output / z.output;
+      float best = 0;
+      int64_t place = -1;
+      params.window.ForEachTap(row / y.output % z.output, row % y.output, i / channels % x.output,
+                               [&](int64_t pixel, int64_t /*tap*/) {
+                                 const float value = frame.input<float>(
+                                     0)[(image * pixels + pixel) * channels + i % channels];
+                                 if (place < 0 || value > best)
+                                   std::tie(best, place) = std::pair(value, pixel);
+                               });
+      if (column_major_ && place >= 0) {
+        place = (place % x.input * y.input + place / x.input % y.input) * z.input +
+                place / x.input / y.input;
+      }
+      frame.output<int64_t>()[i] = (image * channels + i % channels) * pixels + place;
+    }
+  }
+
+ private:
+  WindowAttributes window_;
+  bool column_major_;
+};
+
+// The attributes of the spatial axes [begin, end), out of three.
+Attributes SelectAxes(Attributes attributes, size_t begin, size_t end) {
+  for (auto& [name, attribute] : attributes) {
+    Ints* list = std::get_if<Ints>(&attribute);
+    if (list == nullptr || list->size() != (name == "pads" ? 6 : 3)) continue;
+    Ints selected;
+    for (size_t i = 0; i < list->size(); ++i) {
+      if (i % 3 >= begin && i % 3 < end) selected.push_back((*list)[i]);
+    }
+    *list = std::move(selected);
+  }
+  return attributes;
+}
+
+// Maxima and averages separate: each plane is pooled, and then each line through the planes.
+Term PoolVolume(const Term& x, const std::string& type, const Attributes& attributes) {
+  const Term planes =
+      x.Reshape({x.Count(0, 2), x.Sizes(2)}).Apply(type, {}, SelectAxes(attributes, 1, 3));
+  const Term lines = planes.Reshape({x.Sizes(0, 2), planes.Count(1)})
+                         .Apply(type, {}, SelectAxes(attributes, 0, 1));
+  return lines.Reshape({lines.Sizes(0, 2), planes.Sizes(1)});
 }
 
 }  // namespace
 
 std::unique_ptr<Op> MakeMaxPool(OpSpec& spec) {
-  spec.Ignore("storage_order");  // Only orders the indices, which are not an output here.
+  spec.Ignore("storage_order");  // Only orders the indices.
   return std::make_unique<Pool>(spec, WindowOp::kMax);
 }
 
@@ -67,22 +128,20 @@ std::unique_ptr<Op> MakeAveragePool(OpSpec& spec) {
       spec, spec.Flag("count_include_pad") ? WindowOp::kAverageWithPadding : WindowOp::kAverage);
 }
 
+std::unique_ptr<Op> MakeMaxPoolIndices(OpSpec& spec) { return Make<MaxPoolIndices>(spec); }
+
 Value* LowerPool(OpSpec& spec, Builder& builder) {
   const auto rank = static_cast<int>(spec.Required<Ints>("kernel_shape").size()) + 2;
-  Attributes attributes = spec.TakeAttributes();
+  const Attributes attributes = spec.TakeAttributes();
   if (!ExpectWindowRank(spec, rank)) return nullptr;
-  Value* result =
-      builder.Emit(Cat(kOwnPrefix, spec.node().type),
-                   {builder.Transpose(spec.input(0), ToChannelsLast(rank))}, std::move(attributes));
-  return builder.Transpose(result, ToChannelsFirst(rank));
-}
-
-Value* LowerGlobalAveragePool(OpSpec& spec, Builder& builder) {
-  return ReduceImage(spec, builder, "ReduceMean");
-}
-
-Value* LowerGlobalMaxPool(OpSpec& spec, Builder& builder) {
-  return ReduceImage(spec, builder, "ReduceMax");
+  const std::string type = Cat(kOwnPrefix, spec.node().type);
+  Term x = builder.Transpose(spec.input(0), ToChannelsLast(rank));
+  if (type == "stator.MaxPool" && ElementSize(x.dtype()) == 1) x = x.Cast(DType::kF32);
+  if (spec.uses_output(1)) {
+    builder.Provide(1, x.Apply(type + "Indices", {}, attributes).Transpose(ToChannelsFirst(rank)));
+  }
+  const Term result = rank == 5 ? PoolVolume(x, type, attributes) : x.Apply(type, {}, attributes);
+  return result.Transpose(ToChannelsFirst(rank)).Cast(spec.dtype(0));
 }
 
 }  // namespace stator::ops

@@ -1,4 +1,4 @@
-// Reductions over any set of axes.
+// Reductions over any set of axes, and running totals along one.
 #include "runtime/ops/axis_set.h"
 #include "runtime/ops/factories.h"
 
@@ -149,9 +149,48 @@ class ArgReduce final : public KernelOp<ArgReduce> {
   bool last_;
 };
 
-Value* SumOf(OpSpec& spec, Builder& builder, Value* terms) {
-  return builder.Emit("ReduceSum", {terms, spec.input(1)}, spec.TakeAttributes());
-}
+// Input 1 is the axis.
+class Cumulate final : public KernelOp<Cumulate> {
+ public:
+  using Params = kernels::Cumulation;
+
+  Cumulate(OpSpec& spec, ReduceOp op)
+      : KernelOp({.bind_reads = InputSet::Only(1)}),
+        cumulate_(spec.ExpectKernel(spec.kernels().find_cumulate(op, spec.dtype(0)))),
+        exclusive_(spec.Flag("exclusive")),
+        reverse_(spec.Flag("reverse")) {
+    spec.ExpectPlain(0);
+    spec.ExpectIndices(1);
+  }
+
+  absl::Status InferShapes(ShapeContext& context) const override {
+    context.output() = context.shape(0);
+    if (context.shape(1).Count().Contradicts(1)) return Invalid("the axis is not a scalar");
+    return context.ints(1).all_numbers() ? Axis(context).status() : absl::OkStatus();
+  }
+
+  std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override {
+    const bool apart = input == 0 && context.ints(1).all_numbers() && axis != *Axis(context);
+    return apart ? std::optional(axis) : std::nullopt;
+  }
+
+  void Configure(BindContext& context, Params& params) const {
+    params = {context.shape(0).SplitAt(*Axis(context)), exclusive_, reverse_};
+  }
+
+  void Run(const Params& params, Frame& frame) const {
+    cumulate_(params, frame.input(0), frame.output());
+  }
+
+ private:
+  static absl::StatusOr<int> Axis(const ShapeContext& context) {
+    return ResolveAxis(context.ints(1)[0].bits(), context.shape(0).rank());
+  }
+
+  kernels::CumulateFn cumulate_;
+  bool exclusive_;
+  bool reverse_;
+};
 
 }  // namespace
 
@@ -160,17 +199,7 @@ std::unique_ptr<Op> MakeReduce(OpSpec& spec, ReduceOp op) {
 }
 std::unique_ptr<Op> MakeArgMax(OpSpec& spec) { return Make<ArgReduce, ReduceOp::kMax>(spec); }
 std::unique_ptr<Op> MakeArgMin(OpSpec& spec) { return Make<ArgReduce, ReduceOp::kMin>(spec); }
-
-Value* LowerReduceL1(OpSpec& spec, Builder& builder) {
-  return SumOf(spec, builder, builder.Emit("Abs", {spec.input(0)}));
-}
-
-Value* LowerReduceSumSquare(OpSpec& spec, Builder& builder) {
-  return SumOf(spec, builder, builder.Emit("Mul", {spec.input(0), spec.input(0)}));
-}
-
-Value* LowerReduceL2(OpSpec& spec, Builder& builder) {
-  return builder.Emit("Sqrt", {LowerReduceSumSquare(spec, builder)});
-}
+std::unique_ptr<Op> MakeCumSum(OpSpec& spec) { return Make<Cumulate, ReduceOp::kSum>(spec); }
+std::unique_ptr<Op> MakeCumProd(OpSpec& spec) { return Make<Cumulate, ReduceOp::kProduct>(spec); }
 
 }  // namespace stator::ops

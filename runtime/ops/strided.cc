@@ -73,6 +73,11 @@ class Transpose final : public StridedOp<Transpose> {
     return absl::OkStatus();
   }
 
+  void InferWithoutRanks(ShapeContext& context) const override {
+    if (permutation_.empty() || permutation_.size() > kMaxRank) return;
+    context.output() = Shape::Filled(static_cast<int>(permutation_.size()), Dim::Unknown());
+  }
+
   std::optional<int> BatchAxis(const ShapeContext& context, int /*input*/,
                                int axis) const override {
     int target = 0;

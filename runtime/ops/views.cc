@@ -72,6 +72,16 @@ class Reshape final : public ViewOp {
     return absl::OkStatus();
   }
 
+  void InferWithoutRanks(ShapeContext& context) const override {
+    const IntList target = context.ints(1);
+    if (!target.has_size() || target.size() > kMaxRank) return;
+    context.output() = {};
+    for (int64_t axis = 0; axis < target.size(); ++axis) {
+      const bool is_size = target[axis].is_number() && target[axis].bits() > 0;
+      context.output().Append(is_size ? target[axis] : Dim::Unknown());
+    }
+  }
+
  private:
   bool zero_is_zero_;
 };
@@ -151,7 +161,12 @@ std::unique_ptr<Op> MakeUnsqueeze(OpSpec& spec) { return Make<Unsqueeze>(spec); 
 
 Value* LowerIdentity(OpSpec& spec, Builder& /*builder*/) { return spec.input(0); }
 
-Value* LowerDropout(OpSpec& spec, Builder& /*builder*/) {
+// No operator makes an empty optional, so a value is there unless its input is left out.
+Value* LowerHasElement(OpSpec& spec, Builder& builder) {
+  return builder.Scalar(spec.has_input(0) ? 1 : 0, DType::kBool);
+}
+
+Value* LowerDropout(OpSpec& spec, Builder& builder) {
   spec.Ignore("ratio");
   spec.Ignore("seed");
   if (const Value* training = spec.input(2)) {
@@ -159,6 +174,9 @@ Value* LowerDropout(OpSpec& spec, Builder& /*builder*/) {
     if (!training->constant || std::ranges::any_of(training->constant->as<char>(), is_set)) {
       spec.RefuseInputs("training mode is not supported");
     }
+  }
+  if (spec.uses_output(1)) {
+    builder.Provide(1, builder.Scalar(1, DType::kBool).Expand({builder.Input(0).Sizes()}));
   }
   return spec.input(0);
 }

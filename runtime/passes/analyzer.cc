@@ -1,6 +1,9 @@
 #include "runtime/passes/analyzer.h"
 
+#include <ranges>
+
 #include "runtime/device/cpu_device.h"
+#include "runtime/passes/branches.h"
 #include "runtime/passes/inference.h"
 
 namespace stator {
@@ -29,20 +32,40 @@ void Analyzer::AnalyzeModel(Graph& graph) {
 
 void Analyzer::AnalyzeGraph(Graph& graph) {
   graph.Sweep();  // A model is judged by what it uses.
-  for (const Value& value : graph.values()) {
-    // A weight is copied a few times on its way: transposed, scaled, reshaped.
-    constexpr size_t kCopies = 4;
+  AdmitValues(graph, 0);
+  for (auto node = graph.nodes().begin(); node != graph.nodes().end();) {
+    const size_t first_new = graph.values().size();
+    if (node->erased) {
+      ++node;
+    } else if (const std::optional<Graph::Position> first = InlineTakenBranch(graph, node)) {
+      AdmitValues(graph, first_new);
+      node = *first;
+    } else {
+      // What folding leaves behind is freed at once: it can be several times the size of the model.
+      std::vector<Value*> touched = node->inputs;
+      AnalyzeNode(graph, node++);
+      for (size_t i = first_new; i < graph.values().size(); ++i)
+        touched.push_back(&graph.values()[i]);
+      for (Value* value : touched) {
+        if (value != nullptr && value->users.empty()) value->constant = nullptr;
+      }
+    }
+  }
+  graph.Sweep();
+}
+
+void Analyzer::AdmitValues(const Graph& graph, size_t first) {
+  for (const Value& value : graph.values() | std::views::drop(first)) {
+    // A weight is copied a few times on its way: widened, shifted, scaled, transposed, reshaped.
+    constexpr size_t kCopies = 6;
     if (value.constant && weights_seen_.insert(value.constant.get()).second) {
-      folding_budget_ += kCopies * value.constant->view().bytes;
+      const size_t as_floats = value.shape.elements() * sizeof(float);
+      folding_budget_ += kCopies * std::max(value.constant->view().bytes, as_floats);
     }
     if (!value.defect.empty() && !value.users.empty()) {
       problems_.Add(Cat("value ", Quoted(value.name)), value.defect);
     }
   }
-  for (auto node = graph.nodes().begin(); node != graph.nodes().end(); ++node) {
-    AnalyzeNode(graph, node);
-  }
-  graph.Sweep();
 }
 
 void Analyzer::AnalyzeSubgraphs(const Node& node) {
@@ -50,10 +73,19 @@ void Analyzer::AnalyzeSubgraphs(const Node& node) {
   ++subgraph_depth_;
   for (Graph* subgraph : SubgraphsOf(node)) {
     for (size_t i = 0; i < std::min(node.inputs.size(), subgraph->inputs().size()); ++i) {
-      if (node.inputs[i] == nullptr) continue;
+      const Value* argument = node.inputs[i];
+      if (argument == nullptr) continue;
       Value& parameter = *subgraph->inputs()[i].value;
-      parameter.type = node.inputs[i]->type;
-      parameter.shape = i < varying ? Shape::UnknownRank() : node.inputs[i]->shape;
+      parameter.type = argument->type;
+      if (i < varying) {
+        // A Loop always gives its body the iteration and the condition as scalars.
+        parameter.shape = node.type == "Loop" && i < 2 ? Shape() : Shape::UnknownRank();
+        continue;
+      }
+      parameter.shape = argument->shape;
+      if (argument->constant) {
+        subgraph->Replace(&parameter, subgraph->AddConstant(argument->constant, argument->name));
+      }
     }
     AnalyzeGraph(*subgraph);
   }

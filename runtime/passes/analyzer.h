@@ -22,6 +22,8 @@ class Analyzer {
 
  private:
   void AnalyzeGraph(Graph& graph);
+  // Takes note of the weights and defects among the values from `first` on.
+  void AdmitValues(const Graph& graph, size_t first);
   void AnalyzeSubgraphs(const Node& node);
   bool CheckArity(Node& node, const OpEntry& entry);
   // Returns whether the node has been dealt with.

@@ -107,10 +107,13 @@ absl::Status InferShapes(const Node& node, SymbolSource& symbols) {
     output->shape = Shape::UnknownRank();
     output->contents = nullptr;
   }
-  if (!std::ranges::all_of(node.inputs, HasRank)) return absl::OkStatus();
   NodeOperands operands(node);
   ShapeContext context = operands.context();
-  STATOR_RETURN_IF_ERROR(node.op->InferShapes(context));
+  if (std::ranges::all_of(node.inputs, HasRank)) {
+    STATOR_RETURN_IF_ERROR(node.op->InferShapes(context));
+  } else {
+    node.op->InferWithoutRanks(context);
+  }
   for (int i = 0; i < context.output_count(); ++i) {
     Shape& shape = context.output(i);
     Shape numbers;
@@ -128,6 +131,7 @@ void InferContents(const Node& node) {
   Value& output = *node.output();
   if (!IsTracked(output)) return;
   const OpTraits& traits = node.op->traits();
+  if (!std::ranges::all_of(node.inputs, HasRank)) return;
   const bool moves = traits.reads_shapes_only || !traits.moves.empty();
   output.contents = moves ? MoveContents(node, traits.moves) : CalculateContents(node);
 }
@@ -145,8 +149,11 @@ bool FoldToConstants(const Node& node, size_t& budget) {
     input_bytes += input->constant->view().bytes;
   }
   if (node.op->traits().is_view && input_bytes > budget) return false;
-  auto results = NodeOperands(node).Evaluate(
-      *node.op, std::min(input_bytes + kMaxFoldingGrowth, budget / node.outputs.size()));
+  // Quantised weights are widened once, however large.
+  const size_t allowed =
+      input_bytes * (node.type == "Cast" ? sizeof(float) : 1) + kMaxFoldingGrowth;
+  auto results =
+      NodeOperands(node).Evaluate(*node.op, std::min(allowed, budget / node.outputs.size()));
   if (!results) return false;
   for (size_t i = 0; i < results->size(); ++i) {
     budget -= std::min(budget, (*results)[i].view().bytes);

@@ -10,13 +10,19 @@ namespace {
 // The channels-last tensor that `value` is a transpose of, or null.
 Value* ChannelsLast(const Value* value) {
   const int rank = value->shape.rank();
-  if ((rank != 3 && rank != 4) || PermutationOf(value) != ops::ToChannelsFirst(rank))
-    return nullptr;
+  if (rank < 3 || PermutationOf(value) != ops::ToChannelsFirst(rank)) return nullptr;
   return value->producer->input(0);
 }
 
 int64_t MovedAxis(int64_t axis, int rank) {
   return ops::ToChannelsFirst(rank)[axis < 0 ? axis + rank : axis];
+}
+
+// `axes`, or all if there are none, as they lie channels last.
+Ints MovedAxes(Ints axes, int rank) {
+  if (axes.empty()) axes = IdentityPermutation(rank);
+  for (int64_t& axis : axes) axis = axis >= -rank && axis < rank ? MovedAxis(axis, rank) : axis;
+  return axes;
 }
 
 Value* ConstantChannelsLast(Value* constant, int rank, Builder& builder) {
@@ -55,8 +61,28 @@ Value* SinkThroughElementwise(Node& node, Builder& builder) {
 
 Value* SinkThroughConcat(Node& node, Builder& builder) {
   const int rank = node.output()->shape.rank();
-  if (node.type != "Concat" || (rank != 3 && rank != 4)) return nullptr;
+  if (node.type != "Concat" || rank < 3) return nullptr;
   return Sink(node, {{"axis", MovedAxis(node.Get<int64_t>("axis", 0), rank)}}, builder);
+}
+
+Value* SinkThroughPad(Node& node, Builder& builder) {
+  Value* input = node.type == "Pad" && !node.input(3) ? ChannelsLast(node.input(0)) : nullptr;
+  if (input == nullptr) return nullptr;
+  const int rank = input->shape.rank();
+  Value* axes = builder.IntList(MovedAxes({}, rank));
+  return builder.Reissue(node, {input, node.input(1), node.input(2), axes}, node.attributes)
+      .Transpose(ops::ToChannelsFirst(rank));
+}
+
+Value* SinkThroughResize(Node& node, Builder& builder) {
+  if (node.type != "Resize" || ChannelsLast(node.input(0)) == nullptr) return nullptr;
+  const int rank = node.input(0)->shape.rank();
+  std::vector<Value*> inputs = node.inputs;
+  inputs[0] = ChannelsLast(inputs[0]);
+  Attributes attributes = node.attributes;
+  attributes["axes"] = MovedAxes(node.Get("axes", Ints()), rank);
+  return builder.Reissue(node, std::move(inputs), std::move(attributes))
+      .Transpose(ops::ToChannelsFirst(rank));
 }
 
 Value* SinkThroughReduction(Node& node, Builder& builder) {

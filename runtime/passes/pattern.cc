@@ -19,7 +19,10 @@ Pattern Any(Value*& capture) {
 }
 
 Pattern Same(Value* const& captured) {
-  return [&captured](Value* value) { return value == captured; };
+  return [&captured](Value* value) {
+    return value == captured ||
+           (value != nullptr && value->constant && value->constant == captured->constant);
+  };
 }
 
 Pattern AnyScalar(float& capture) {

@@ -13,7 +13,7 @@ namespace stator::rules {
 using Pattern = std::function<bool(Value*)>;
 
 Pattern Any(Value*& capture);
-// The value that an earlier part of the pattern captured.
+// The value that an earlier part of the pattern captured, or the same constant.
 Pattern Same(Value* const& captured);
 // An FP32 constant of rank 0: any, or one that rounds to `expected`.
 Pattern AnyScalar(float& capture);

@@ -1,6 +1,7 @@
 #include "runtime/passes/pipeline.h"
 
 #include "runtime/passes/analyzer.h"
+#include "runtime/passes/half_precision.h"
 #include "runtime/passes/rules.h"
 
 namespace stator {
@@ -51,17 +52,18 @@ class Rewriter {
 };
 
 void Fuse(Graph& graph, Analyzer& analyzer, const Problems& problems) {
+  Rewriter rewrite(graph, analyzer, problems);
+  rewrite.Forwards({FuseSlicedBags, FuseListedBags});
   for (const Node& node : graph.nodes()) {
     for (Graph* subgraph : SubgraphsOf(node)) Fuse(*subgraph, analyzer, problems);
   }
-  Rewriter rewrite(graph, analyzer, problems);
   rewrite.Forwards({NarrowScalars});
   // Recognise what exporters spell out, while it still looks as they wrote it.
   rewrite.Forwards({FindTransposeInReshapes, FuseGelu, FuseGeluTanh, FuseGatedActivation,
                     FuseLayerNorm, FuseLayerNormWeights, FuseAttention, FuseAttentionResult});
   // Settle the layout.
   rewrite.Forwards({MergeTransposes, ReadShapeBeforeTranspose, SinkThroughElementwise,
-                    SinkThroughConcat, SinkThroughReduction});
+                    SinkThroughConcat, SinkThroughPad, SinkThroughReduction, SinkThroughResize});
   // Give products what follows them, and chain what is left.
   rewrite.Forwards({FuseTransposeIntoMatMul, FoldScaleIntoWeights, FuseBias, FuseResidual,
                     FuseActivation, TransposeAsView});
@@ -71,6 +73,7 @@ void Fuse(Graph& graph, Analyzer& analyzer, const Problems& problems) {
 }  // namespace
 
 void RunLoadPasses(Graph& graph, bool fuse, Problems& problems) {
+  WidenHalfPrecision(graph);
   Analyzer analyzer(problems);
   analyzer.AnalyzeModel(graph);
   if (fuse && problems.empty()) Fuse(graph, analyzer, problems);

@@ -22,6 +22,9 @@ Rule FuseElementwiseChain;
 // A graph of copies of `nodes`, which are in order. `inputs` receives what they read from outside.
 std::shared_ptr<Graph> CopyAsChain(std::span<Node* const> nodes, std::vector<Value*>& inputs);
 
+// embedding_bags.cc. Must see the loops before their bodies are fused.
+Rule FuseSlicedBags, FuseListedBags;
+
 // epilogues.cc: what follows a MatMul or a Conv.
 Rule FoldScaleIntoWeights, FuseBias, FuseResidual, FuseActivation;
 
@@ -29,7 +32,8 @@ Rule FoldScaleIntoWeights, FuseBias, FuseResidual, FuseActivation;
 Rule FuseLayerNorm, FuseLayerNormWeights;
 
 // layout.cc: moves the transposes around convolutions downwards until they cancel.
-Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughReduction;
+Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughPad, SinkThroughReduction,
+    SinkThroughResize;
 
 // scalars.cc
 Rule NarrowScalars;

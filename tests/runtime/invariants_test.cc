@@ -71,6 +71,23 @@ TEST(InvariantsTest, ConvolutionsWithChangingShapes) {
   ExpectAFreeSecondPass(ConvNet(), requests);
 }
 
+TEST(InvariantsTest, OperatorsThatSortResampleAndRecur) {
+  std::mt19937 random(1);
+  TestGraph g;
+  Value* x = g.Input("x", {kAny, kAny, 4});
+  Value* padded = g.Add("Pad", {x, g.IntList({0, 1, 0, 0, 2, 0})}, {{"mode", "reflect"}});
+  Value* resized =
+      g.Add("Resize", {padded, nullptr, g.Constant(Floats({3}, {1, 1.5, 1}))}, {{"mode", "cubic"}});
+  Value* states = g.Add("LSTM", {resized, g.Constant(RandomFloats({1, 20, 4}, random)),
+                                 g.Constant(RandomFloats({1, 20, 5}, random))});
+  const auto top = g.AddMany(2, "TopK", {states, g.IntList({2})});
+  g.Output("distinct", g.Add("Unique", {top[0]}));
+  g.Output("text", g.Add("Transpose", {g.Add("Cast", {top[1]}, {{"to", "BYTES"}})}));
+  Requests requests;
+  for (const int size : {3, 30, 2, 31}) requests.push_back({RandomFloats({size, size, 4}, random)});
+  ExpectAFreeSecondPass(g.Build(), requests);
+}
+
 TEST(InvariantsTest, ShapesThatDependOnData) {
   std::mt19937 random(1);
   Requests requests;

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+namespace stator {
+
+// Makes a model that holds FP16 or BF16 compute in FP32, so that no operator but Cast meets those
+// types. Inputs and outputs keep theirs, and a Cast to one still rounds. Runs before analysis.
+void WidenHalfPrecision(Graph& graph);
+
+}  // namespace stator
