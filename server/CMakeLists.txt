@@ -1,38 +1,23 @@
-# The wire protocol. Messages and gRPC stubs are separate targets, so that the codec needs no gRPC.
-find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
-set(wire_dir ${PROJECT_BINARY_DIR}/generated)
-foreach(name health inference)
-  set(stem ${wire_dir}/proto/${name})
-  add_custom_command(
-    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
-    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${wire_dir} --grpc_out=${wire_dir}
-            --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${PROJECT_SOURCE_DIR}/proto/${name}.proto
-    DEPENDS ${PROJECT_SOURCE_DIR}/proto/${name}.proto
-    VERBATIM)
-  list(APPEND message_sources ${stem}.pb.cc)
-  list(APPEND stub_sources ${stem}.grpc.pb.cc)
-endforeach()
-add_custom_target(stator_wire_sources DEPENDS ${message_sources} ${stub_sources})
-add_dependencies(stator_generated stator_wire_sources)
-
-add_library(stator_wire_messages STATIC ${message_sources})
-add_dependencies(stator_wire_messages stator_wire_sources)
-target_include_directories(stator_wire_messages SYSTEM PUBLIC ${wire_dir})
-target_link_libraries(stator_wire_messages PUBLIC protobuf::libprotobuf)
-
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-add_library(stator_wire_stubs STATIC ${stub_sources})
-target_link_libraries(stator_wire_stubs
-  PUBLIC stator_wire_messages ${GRPC_REFLECTION} PkgConfig::grpc)
+set(config_stem ${PROJECT_BINARY_DIR}/generated/proto/model_config)
+add_custom_command(
+  OUTPUT ${config_stem}.pb.cc ${config_stem}.pb.h
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}/generated
+          ${PROJECT_SOURCE_DIR}/proto/model_config.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/proto/model_config.proto
+  VERBATIM)
+add_library(stator_model_config STATIC ${config_stem}.pb.cc)
+target_include_directories(stator_model_config SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(stator_model_config PUBLIC protobuf::libprotobuf)
+add_dependencies(stator_generated stator_model_config)
 
 # All that happens to a request between the frontends and the runtime. It uses no library that
 # ThreadSanitizer cannot see into.
 add_library(stator_scheduler STATIC
   metrics/model_metrics.cc
-  repository/catalog.cc
   scheduler/call.cc
   scheduler/cpu_budget.cc
   scheduler/executor.cc
+  scheduler/model_interface.cc
   scheduler/request_queue.cc
   scheduler/sample_inputs.cc
   scheduler/scheduler.cc
@@ -40,25 +25,21 @@ add_library(stator_scheduler STATIC
   scheduler/validator.cc)
 target_link_libraries(stator_scheduler PUBLIC stator_options stator_runtime Threads::Threads)
 
-add_library(stator_server STATIC
-  frontend/field_count.cc
-  frontend/grpc_frontend.cc
-  frontend/grpc_health.cc
-  frontend/grpc_inference.cc
-  frontend/profile_json.cc
-  frontend/raw_strings.cc
-  frontend/request_decoder.cc
-  frontend/responses.cc
-  frontend/typed_contents.cc
+add_library(stator_repository STATIC
   log.cc
-  metrics/collector.cc
-  metrics/endpoint.cc
+  repository/catalog.cc
   repository/loader.cc
   repository/scan.cc)
-target_compile_definitions(stator_server PUBLIC STATOR_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stator_server
-  PUBLIC stator_scheduler stator_wire_stubs prometheus-cpp::core nlohmann_json::nlohmann_json
-  PRIVATE prometheus-cpp::pull spdlog::spdlog)
+target_link_libraries(stator_repository
+  PUBLIC stator_model_config stator_scheduler
+  PRIVATE spdlog::spdlog)
+
+add_library(stator_metrics STATIC metrics/collector.cc metrics/endpoint.cc)
+target_link_libraries(stator_metrics
+  PUBLIC stator_scheduler prometheus-cpp::core
+  PRIVATE prometheus-cpp::pull)
+
+add_subdirectory(frontend)
 
 add_library(stator_commands STATIC
   cli/bench.cc
@@ -71,7 +52,8 @@ add_library(stator_commands STATIC
   cli/npz.cc
   cli/run.cc
   cli/serve.cc)
-target_link_libraries(stator_commands PUBLIC stator_server PkgConfig::libzip absl::str_format)
+target_link_libraries(stator_commands
+  PUBLIC stator_frontend stator_metrics PkgConfig::libzip absl::str_format)
 
 add_executable(stator cli/main.cc)
 target_link_libraries(stator PRIVATE stator_commands CLI11::CLI11)

@@ -2,10 +2,12 @@
 
 namespace stator {
 
-void Catalog::Publish(std::shared_ptr<ServedModel> model) {
+void Catalog::Publish(const std::string& name, ServedModels versions) {
   const std::lock_guard lock(mutex_);
-  // A swap, so that the old model is freed after the lock is released.
-  models_[model->name()].swap(model);
+  const auto entry = models_.try_emplace(name).first;
+  // A swap, so that the old versions are let go after the lock is.
+  entry->second.swap(versions);
+  if (entry->second.empty()) models_.erase(entry);
 }
 
 absl::StatusOr<std::shared_ptr<ServedModel>> Catalog::Find(std::string_view name,
@@ -13,12 +15,31 @@ absl::StatusOr<std::shared_ptr<ServedModel>> Catalog::Find(std::string_view name
   const std::lock_guard lock(mutex_);
   const auto found = models_.find(name);
   if (found == models_.end()) return absl::NotFoundError(Cat("unknown model ", Quoted(name)));
-  const std::shared_ptr<ServedModel>& model = found->second;
-  if (!version.empty() && version != model->version()) {
-    return absl::NotFoundError(Cat("model ", Quoted(name), " has no version ", Quoted(version),
-                                   "; version ", model->version(), " is served"));
+  const ServedModels& versions = found->second;
+  if (version.empty()) return versions.back();
+  for (const auto& model : versions) {
+    if (model->version() == version) return model;
   }
-  return model;
+  std::string served;
+  for (const auto& model : versions) served += Cat(served.empty() ? "" : ", ", model->version());
+  return absl::NotFoundError(Cat("model ", Quoted(name), " has no version ", Quoted(version),
+                                 versions.size() == 1 ? "; version " : "; versions ", served,
+                                 versions.size() == 1 ? " is served" : " are served"));
+}
+
+ServedModels Catalog::Versions(std::string_view name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = models_.find(name);
+  return found == models_.end() ? ServedModels() : found->second;
+}
+
+ServedModels Catalog::All() const {
+  ServedModels all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, versions] : models_) {
+    all.insert(all.end(), versions.begin(), versions.end());
+  }
+  return all;
 }
 
 }  // namespace stator

@@ -24,12 +24,16 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // Copies out the elements of `outputs` that `wanted` indexes; they are gone after this. An error
-  // becomes the request's status.
+  // Copies out the elements of `outputs` that `wanted` indexes; they are gone after this. Those
+  // follow ServedModel::signature() and hold this request's rows alone, and the others may be
+  // unset. Called at most once. An error becomes the request's status.
   virtual absl::Status Deliver(std::span<const ValueView> outputs, std::span<const int> wanted) = 0;
 
   int64_t received_nanos = 0;  // By NowNanos().
   StopSignal stop;             // Its deadline is fixed before the call is submitted.
+  // The request's parameters of these names, or 0. The model's queue policy says what they do.
+  uint64_t priority = 0;
+  uint64_t timeout_micros = 0;
   RequestStorage storage;
 
  private:

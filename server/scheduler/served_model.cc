@@ -10,6 +10,7 @@ namespace stator {
 ServedModel::ServedModel(std::string name, std::string version,
                          std::shared_ptr<const Module> module, const ServingOptions& options)
     : module_(std::move(module)),
+      interface_(ModelInterface::Of(*module_)),
       metrics_(std::make_shared<ModelMetrics>(std::move(name), std::move(version), *module_,
                                               options.workers)) {
   const RuntimeOptions runtime{.memory_limit = options.max_request_memory,

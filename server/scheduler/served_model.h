@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/scheduler/executor.h"
+#include "server/scheduler/model_interface.h"
 
 namespace stator {
 
@@ -28,11 +29,19 @@ class ServedModel {
   const std::string& name() const { return metrics_->model; }
   const std::string& version() const { return metrics_->version; }
   const Module& module() const { return *module_; }
+  // What clients see, which may differ from the module's.
+  const Signature& signature() const { return interface_.signature; }
+  bool has_batch_dimension() const { return interface_.has_batch_dimension; }
+  // The names of the classes of an output of signature(). There may be fewer than classes, or none.
+  std::span<const std::string> labels(int output) const {
+    return interface_.outputs[output].labels;
+  }
   const std::shared_ptr<ModelMetrics>& metrics() const { return metrics_; }
   Executor& executor(int worker) { return executors_[worker]; }
 
  private:
   std::shared_ptr<const Module> module_;
+  ModelInterface interface_;
   std::shared_ptr<ModelMetrics> metrics_;
   std::deque<Executor> executors_;  // A runtime cannot move.
 };

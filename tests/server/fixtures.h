@@ -25,6 +25,14 @@ std::shared_ptr<const Module> RowsModule(int64_t width);
 // A loop of as many iterations as "x", an INT64 scalar, says.
 std::shared_ptr<const Module> LoopModule();
 
+// A model as the loader would make it from this text of a config.pbtxt, but cold. Label files are
+// read from `folder`. Throws if the configuration is refused.
+std::shared_ptr<ServedModel> Configured(const std::string& name, const std::string& version,
+                                        std::shared_ptr<const Module> module,
+                                        const std::string& config,
+                                        const ServingOptions& options = {},
+                                        const std::filesystem::path& folder = {});
+
 // Holds threads until it is opened.
 class Gate {
  public:

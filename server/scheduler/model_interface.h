@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/exec/module.h"
+
+namespace stator {
+
+// Turns a shape that fits `from` into one that fits `to`. The dimensions that are not numbers carry
+// over in order, and both have as many of them.
+struct Reshape {
+  Shape from;
+  Shape to;
+
+  // Returns false, and changes nothing, if `shape` does not fit `from`.
+  bool Apply(Shape& shape) const;
+};
+
+// A model as its clients see it. A configuration can make that differ from its module's signature.
+struct ModelInterface {
+  struct Output {
+    int index = 0;  // Among the module's outputs.
+    std::optional<Reshape> reshape;
+    std::vector<std::string> labels;  // By class.
+  };
+
+  // With no configuration.
+  static ModelInterface Of(const Module& module);
+
+  // Shapes include any batch axis. The inputs are the module's, in its order.
+  Signature signature;
+  // Whether the first axis of every tensor counts rows.
+  bool has_batch_dimension = false;
+  // If not 0, all inputs of a request must have one number of rows, and no more than this.
+  int64_t max_batch_size = 0;
+  // These two follow `signature`.
+  std::vector<std::optional<Reshape>> input_reshapes;
+  std::vector<Output> outputs;
+};
+
+}  // namespace stator
