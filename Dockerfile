@@ -1,5 +1,5 @@
 # The CPU server with the example models. BASE must be a Debian 12 image.
-#   docker build --tag stator . && docker run --rm -p 8001:8001 -p 8002:8002 stator
+#   docker build --tag stator . && docker run --rm -p 8000-8002:8000-8002 stator
 # To serve your own models, mount a repository over /models.
 ARG BASE=debian:12-slim
 
@@ -27,6 +27,6 @@ COPY --from=build /src/build/stator /usr/local/bin/
 COPY deploy/models /models
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001
-EXPOSE 8001 8002
+EXPOSE 8000 8001 8002
 ENTRYPOINT ["stator"]
 CMD ["serve", "--model-repository", "/models", "--host", "0.0.0.0"]

@@ -7,7 +7,7 @@ foreach(name health inference)
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
     COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${wire_dir} --grpc_out=${wire_dir}
             --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${PROJECT_SOURCE_DIR}/proto/${name}.proto
-    DEPENDS ${PROJECT_SOURCE_DIR}/proto/${name}.proto
+    DEPENDS ${PROJECT_SOURCE_DIR}/proto/${name}.proto ${PROJECT_SOURCE_DIR}/proto/model_config.proto
     VERBATIM)
   list(APPEND message_sources ${stem}.pb.cc)
   list(APPEND stub_sources ${stem}.grpc.pb.cc)
@@ -16,7 +16,7 @@ add_custom_target(stator_wire_sources DEPENDS ${message_sources} ${stub_sources}
 add_dependencies(stator_generated stator_wire_sources)
 
 add_library(stator_wire_messages STATIC ${message_sources})
-add_dependencies(stator_wire_messages stator_wire_sources)
+add_dependencies(stator_wire_messages stator_wire_sources stator_model_config)
 target_include_directories(stator_wire_messages SYSTEM PUBLIC ${wire_dir})
 target_link_libraries(stator_wire_messages PUBLIC stator_model_config)
 
@@ -25,17 +25,46 @@ add_library(stator_wire_stubs STATIC ${stub_sources})
 target_link_libraries(stator_wire_stubs
   PUBLIC stator_wire_messages ${GRPC_REFLECTION} PkgConfig::grpc)
 
+find_package(Boost 1.81 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
+
 add_library(stator_frontend STATIC
-  field_count.cc
+  api.cc
+  classification.cc
+  endpoints.cc
   frontends.cc
-  grpc_frontend.cc
-  grpc_health.cc
-  grpc_inference.cc
+  grpc/call.cc
+  grpc/field_count.cc
+  grpc/health.cc
+  grpc/inference.cc
+  grpc/request_decoder.cc
+  grpc/server.cc
+  grpc/stream.cc
+  grpc/typed_contents.cc
+  grpc/unary.cc
+  http/compression.cc
+  http/connection.cc
+  http/message.cc
+  http/parser.cc
+  http/server.cc
+  inference.cc
+  json_text.cc
+  parameters.cc
   profile_json.cc
-  raw_strings.cc
-  request_decoder.cc
-  responses.cc
-  typed_contents.cc)
+  raw_tensor.cc
+  rest/body_decoder.cc
+  rest/inference.cc
+  rest/json_reader.cc
+  rest/json_tensor.cc
+  rest/message_json.cc
+  rest/routes.cc
+  rest/service.cc
+  task_pool.cc
+  tls.cc
+  tokens.cc)
 target_compile_definitions(stator_frontend PUBLIC STATOR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stator_frontend
-  PUBLIC stator_repository stator_wire_stubs nlohmann_json::nlohmann_json)
+  PUBLIC stator_repository stator_wire_stubs nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers OpenSSL::SSL simdjson::simdjson ZLIB::ZLIB)

@@ -3,23 +3,30 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <utility>
 
 namespace stator {
 
-// Counts calls of some kind, so that a shutdown can wait until there are none. Thread-safe.
+// Counts calls or connections, so that a shutdown can wait until there are none. Thread-safe.
 class CallCounter {
  public:
-  // One call, for as long as the ticket lives.
+  // One of them, for as long as the ticket lives.
   class Ticket {
    public:
-    explicit Ticket(CallCounter& counter) : counter_(counter) { counter_.Add(1); }
-    ~Ticket() { counter_.Add(-1); }
-    Ticket(const Ticket&) = delete;
-    Ticket& operator=(const Ticket&) = delete;
+    explicit Ticket(CallCounter& counter) : counter_(&counter) { counter_->Add(1); }
+    Ticket(Ticket&& other) noexcept : counter_(std::exchange(other.counter_, nullptr)) {}
+    ~Ticket() {
+      if (counter_ != nullptr) counter_->Add(-1);
+    }
 
    private:
-    CallCounter& counter_;
+    CallCounter* counter_;
   };
+
+  int count() const {
+    const std::lock_guard lock(mutex_);
+    return count_;
+  }
 
   void WaitForNone() {
     std::unique_lock lock(mutex_);
@@ -27,9 +34,9 @@ class CallCounter {
   }
 
   // Returns false if the time ran out first.
-  bool WaitForNone(std::chrono::milliseconds timeout) {
+  bool WaitForNone(std::chrono::steady_clock::time_point deadline) {
     std::unique_lock lock(mutex_);
-    return none_.wait_for(lock, timeout, [this] { return count_ == 0; });
+    return none_.wait_until(lock, deadline, [this] { return count_ == 0; });
   }
 
  private:
@@ -39,7 +46,7 @@ class CallCounter {
     if (count_ == 0) none_.notify_all();
   }
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable none_;
   int count_ = 0;
 };

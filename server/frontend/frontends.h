@@ -4,33 +4,40 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "server/repository/catalog.h"
-#include "server/repository/model_control.h"
-#include "server/repository/readiness.h"
-#include "server/scheduler/scheduler.h"
+#include "server/frontend/address.h"
+#include "server/frontend/api.h"
+#include "server/frontend/http/server.h"
 
 namespace stator {
+
+// Triton's flags for TLS, which concern gRPC alone.
+struct GrpcSslOptions {
+  bool enabled = false;
+  bool mutual = false;
+  TlsFiles files;
+};
 
 struct FrontendOptions {
   std::string host = "127.0.0.1";  // Also that of the metrics, unless they are given their own.
   int grpc_port = 8001;
   int http_port = 8000;
+  std::string grpc_host;  // These two are `host` if empty.
+  std::string http_host;
+  bool allow_grpc = true;
+  bool allow_http = true;
+  int grpc_threads = 0;  // These two follow the CPU budget if 0.
+  int http_threads = 0;
+  std::chrono::milliseconds max_connection_age{0};
+  ApiLimits limits;
+  HttpLimits http;
+  TlsFiles tls;
+  GrpcSslOptions grpc_ssl;
+  TokenFiles tokens;
 };
 
-// What the frontends put on the network. All of it outlives them.
-struct Backend {
-  const Catalog& catalog;
-  Scheduler& scheduler;
-  ModelControl& control;
-  Readiness& readiness;
-  int cores = 1;  // The CPU budget, which the frontends size their threads by.
-};
-
-// HOST:PORT, with an IPv6 address in brackets.
-std::string Address(const std::string& host, int port);
-
-// The listeners of every protocol.
+// The listeners of every protocol. One thread controls them.
 class Frontends {
  public:
   // Serves from the moment that it returns.
@@ -38,15 +45,30 @@ class Frontends {
                                                           const Backend& backend);
 
   // Stops, if that is still to do, without waiting for admitted requests.
-  virtual ~Frontends() = default;
+  ~Frontends();
 
-  // With the real port. Empty if gRPC is not served.
-  virtual std::string grpc_address() const = 0;
+  // With the real ports. Empty for a protocol that is not served.
+  const std::string& grpc_address() const { return grpc_address_; }
+  const std::string& http_address() const { return http_address_; }
+  // What HTTP bodies and replies hold of --max-buffered-bytes.
+  size_t buffered_bytes() { return api_.budget().used(); }
 
-  // Tells clients to go away, closes the scheduler, and returns when every admitted request has had
+  // Closes the scheduler, tells clients to go away, and returns when every admitted request has had
   // its reply sent. Those unfinished after `timeout` are cancelled. By now the server has reported
   // not ready, and the model control no longer blocks.
-  virtual void Stop(std::chrono::milliseconds timeout) = 0;
+  void Stop(std::chrono::milliseconds timeout);
+
+ private:
+  Frontends(const Backend& backend, Tokens tokens, const ApiLimits& limits);
+
+  absl::Status ServeGrpc(const FrontendOptions& options);
+  absl::Status ServeHttp(const FrontendOptions& options);
+
+  Api api_;
+  std::unique_ptr<HttpService> rest_;
+  std::vector<std::unique_ptr<Listener>> listeners_;
+  std::string grpc_address_;
+  std::string http_address_;
 };
 
 }  // namespace stator

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "server/repository/catalog.h"
+#include "server/repository/model_control.h"
+#include "server/repository/readiness.h"
+#include "server/scheduler/scheduler.h"
+
+namespace stator {
+
+// What the frontends put on the network. All of it outlives them.
+struct Backend {
+  const Catalog& catalog;
+  Scheduler& scheduler;
+  ModelControl& control;
+  Readiness& readiness;
+  int cores = 1;  // The CPU budget, which the frontends size their threads by.
+};
+
+}  // namespace stator

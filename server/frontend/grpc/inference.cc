@@ -1,0 +1,53 @@
+#include "server/frontend/grpc/inference.h"
+
+#include <chrono>
+
+#include "server/frontend/grpc/request_decoder.h"
+#include "server/frontend/json_text.h"
+#include "server/frontend/profile_json.h"
+#include "server/frontend/raw_tensor.h"
+
+namespace stator {
+
+void GrpcInference::StartFrom(grpc::ByteBuffer& bytes, const grpc::ServerContext& context) {
+  received_nanos = NowNanos();
+  // Any later deadline, which includes gRPC's "none", could overflow a count of nanoseconds.
+  constexpr std::chrono::years kHorizon(1);
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  if (left < kHorizon) stop.deadline_nanos = received_nanos + std::chrono::nanoseconds(left).count();
+  bytes_.Swap(&bytes);
+  Start();
+}
+
+absl::Status GrpcInference::Decode(DecodedRequest& decoded) {
+  decoded.message_bytes = bytes_.Length();
+  STATOR_RETURN_IF_ERROR(Parse(bytes_, message_));
+  STATOR_RETURN_IF_ERROR(Route(message_.model_name(), message_.model_version()));
+  return DecodeMessage(message_, decoded);
+}
+
+// In raw form, the only one that all clients read.
+absl::Status GrpcInference::Encode(std::span<const Output> outputs) {
+  response_.set_model_name(model().name());
+  response_.set_model_version(model().version());
+  for (const Output& output : outputs) {
+    auto& tensor = *response_.add_outputs();
+    tensor.set_name(ToUtf8(output.name));
+    tensor.set_datatype(std::string(ToString(output.value.type.dtype)));
+    for (const int64_t dim : output.value.shape.dims()) tensor.add_shape(dim);
+    response_.add_raw_output_contents(EncodeRaw(output.value));
+  }
+  return absl::OkStatus();
+}
+
+inference::ModelInferResponse GrpcInference::TakeResponse(const RunReport* report) {
+  if (report == nullptr) {
+    response_.Clear();
+  } else if (request().parameters.profile) {
+    (*response_.mutable_parameters())["profile"].set_string_param(ProfileJson(*report));
+  }
+  response_.set_id(message_.id());
+  return std::move(response_);
+}
+
+}  // namespace stator

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/core/status.h"
+
+namespace stator {
+
+struct Route {
+  std::string_view method;  // The one that it takes.
+  std::string_view rpc;     // The same call's name in proto/inference.proto.
+  std::string model;
+  std::string version;
+};
+
+// From a request's target. Fails with NOT_FOUND, or with UNIMPLEMENTED for a route of Triton's that
+// we lack.
+absl::StatusOr<Route> FindRoute(std::string_view target);
+
+}  // namespace stator

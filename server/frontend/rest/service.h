@@ -1,0 +1,24 @@
+#pragma once
+
+#include "server/frontend/api.h"
+#include "server/frontend/http/service.h"
+#include "server/frontend/task_pool.h"
+
+namespace stator {
+
+// The protocol's REST form. Thread-safe.
+class RestService final : public HttpService {
+ public:
+  // `api` must outlive the service.
+  RestService(Api& api, int decoding_threads)
+      : api_(api), decoders_("stator-decode", decoding_threads) {}
+
+  std::optional<HttpResponse> Screen(const HttpRequest& head, bool is_crowded) override;
+  std::shared_ptr<HttpTask> Handle(HttpRequest request, HttpResponder& responder) override;
+
+ private:
+  Api& api_;
+  TaskPool decoders_;  // A connection has one request at a time, which bounds what waits here.
+};
+
+}  // namespace stator
