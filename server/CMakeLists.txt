@@ -14,6 +14,7 @@ add_dependencies(stator_generated stator_model_config)
 # ThreadSanitizer cannot see into.
 add_library(stator_scheduler STATIC
   metrics/model_metrics.cc
+  metrics/statistics.cc
   scheduler/call.cc
   scheduler/cpu_budget.cc
   scheduler/executor.cc
@@ -22,17 +23,39 @@ add_library(stator_scheduler STATIC
   scheduler/sample_inputs.cc
   scheduler/scheduler.cc
   scheduler/served_model.cc
-  scheduler/validator.cc)
+  scheduler/stacker.cc
+  scheduler/validator.cc
+  scheduler/waiting_line.cc)
 target_link_libraries(stator_scheduler PUBLIC stator_options stator_runtime Threads::Threads)
+
+add_library(stator_arrays STATIC
+  arrays/compare.cc
+  arrays/npy.cc
+  arrays/npy_header.cc
+  arrays/npy_strings.cc
+  arrays/npz.cc)
+target_link_libraries(stator_arrays PUBLIC stator_runtime PkgConfig::libzip absl::str_format)
 
 add_library(stator_repository STATIC
   log.cc
   repository/catalog.cc
+  repository/config_check.cc
+  repository/config_interface.cc
+  repository/config_parser.cc
+  repository/config_setup.cc
+  repository/effective_config.cc
+  repository/files.cc
+  repository/fingerprint.cc
+  repository/lifecycle.cc
   repository/loader.cc
-  repository/scan.cc)
+  repository/model_manager.cc
+  repository/scan.cc
+  repository/survey.cc
+  repository/task_threads.cc
+  repository/warm_up.cc)
 target_link_libraries(stator_repository
-  PUBLIC stator_model_config stator_scheduler
-  PRIVATE spdlog::spdlog)
+  PUBLIC stator_arrays stator_model_config stator_scheduler
+  PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)
 
 add_library(stator_metrics STATIC metrics/collector.cc metrics/endpoint.cc)
 target_link_libraries(stator_metrics
@@ -43,17 +66,12 @@ add_subdirectory(frontend)
 
 add_library(stator_commands STATIC
   cli/bench.cc
-  cli/compare.cc
   cli/inspect.cc
   cli/local_model.cc
-  cli/npy.cc
-  cli/npy_header.cc
-  cli/npy_strings.cc
-  cli/npz.cc
   cli/run.cc
   cli/serve.cc)
 target_link_libraries(stator_commands
-  PUBLIC stator_frontend stator_metrics PkgConfig::libzip absl::str_format)
+  PUBLIC stator_frontend stator_metrics nlohmann_json::nlohmann_json)
 
 add_executable(stator cli/main.cc)
 target_link_libraries(stator PRIVATE stator_commands CLI11::CLI11)

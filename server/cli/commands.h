@@ -2,31 +2,38 @@
 // is the caller's to print.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
-#include "server/cli/compare.h"
+#include "server/arrays/compare.h"
 #include "server/cli/local_model.h"
-#include "server/scheduler/request_queue.h"
+#include "server/frontend/frontends.h"
+#include "server/log.h"
+#include "server/repository/model_manager.h"
 
 namespace stator {
 
 struct ServeOptions {
-  std::string model_file;
-  std::string repository;
-  std::string host = "127.0.0.1";
-  int grpc_port = 8001;
+  ManagerOptions models;
+  FrontendOptions frontends;
+  bool allow_metrics = true;
+  std::optional<std::string> metrics_host;  // By default, that of the frontends.
   int metrics_port = 8002;
   std::optional<int> workers;  // By default, the CPU budget.
-  size_t max_request_memory = RuntimeOptions().memory_limit;
   QueueLimits queue;
+  std::chrono::milliseconds drain_delay{0};
+  std::chrono::milliseconds exit_timeout{30'000};
+  LogFormat log_format = LogFormat::kPlain;
+  std::vector<std::string> ignored_flags;  // Triton's, that were given and mean nothing here.
 };
 
-// Returns after SIGTERM or SIGINT. Call it before the process has other threads.
-absl::Status Serve(const ServeOptions& options);
+// Ends the process after SIGTERM or SIGINT, so it returns only if it cannot start. Call it before
+// the process has other threads.
+absl::Status Serve(ServeOptions options);
 
 struct RunOptions {
   LocalOptions model;

@@ -8,27 +8,19 @@
 
 namespace stator {
 
-LocalRequest::LocalRequest(NamedTensors tensors) : tensors_(std::move(tensors)) {
-  for (const auto& [name, tensor] : tensors_) {
-    const std::span<const char> data = tensor.as<char>();
-    InputView& input = inputs_.emplace_back(
-        InputView{name, tensor.dtype(), tensor.shape().dims(), {data.data(), data.size()}});
-    if (tensor.dtype() == DType::kString) input.element_count = tensor.shape().elements();
-  }
-}
-
 absl::StatusOr<std::unique_ptr<LocalModel>> LocalModel::Load(const LocalOptions& options) {
-  STATOR_ASSIGN_OR_RETURN(auto module, Module::Load(options.file));
+  STATOR_ASSIGN_OR_RETURN(auto module, Module::Load(options.file, {.fuse = !options.no_fuse, .reuse_memory = !options.no_fuse}));
   return std::make_unique<LocalModel>(SourceOfFile(options.file).name, std::move(module), options);
 }
 
 LocalModel::LocalModel(std::string name, std::shared_ptr<const Module> module,
                        const LocalOptions& options)
     : module_(std::move(module)),
+      interface_(ModelInterface::Of(*module_)),
       team_(options.threads > 1 ? MakeTbbTeam(options.threads) : nullptr),
       metrics_(std::move(name), "1", *module_, 1),
       executor_(
-          module_,
+          module_, interface_,
           {.memory_limit = options.max_request_memory, .max_lanes = LanesFor(options.threads)},
           metrics_, 0),
       outputs_(module_->signature().outputs.size()) {}
@@ -38,7 +30,7 @@ absl::Status LocalModel::Run(const LocalRequest& request) {
   const absl::StatusOr<ValidRequest> valid =
       ValidRequest::Validate(module_->signature(), request.view(), storage);
   if (valid.ok()) {
-    executor_.Run(*valid, *this, team_.get());
+    executor_.Run({*valid, this}, team_.get());
   } else {
     Ending::NeverRun(metrics_).Finish(*this, valid.status());
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/cli/npz.h"
+#include "server/arrays/local_request.h"
 #include "server/scheduler/executor.h"
 
 namespace stator {
@@ -14,21 +14,8 @@ namespace stator {
 struct LocalOptions {
   std::string file;
   int threads = 1;
+  bool no_fuse = false;  // Nor reuse memory: the reference that both must agree with.
   size_t max_request_memory = RuntimeOptions().memory_limit;
-};
-
-// Tensors, and their description as a client would send it.
-class LocalRequest {
- public:
-  explicit LocalRequest(NamedTensors tensors);
-  // A move leaves the tensors where they are, but a copy would still point to the original's.
-  LocalRequest(LocalRequest&&) = default;
-
-  RequestView view() const { return {inputs_}; }
-
- private:
-  NamedTensors tensors_;
-  std::vector<InputView> inputs_;
 };
 
 // Not thread-safe.
@@ -62,6 +49,7 @@ class LocalModel final : private Call {
   void Reply(const absl::Status& status, const RunReport* report) override;
 
   std::shared_ptr<const Module> module_;
+  ModelInterface interface_;
   std::unique_ptr<ThreadTeam> team_;
   ModelMetrics metrics_;
   Executor executor_;

@@ -1,12 +1,15 @@
 // The command line: flags in, an exit status out.
+#include <chrono>
 #include <exception>
 #include <iostream>
 #include <limits>
+#include <map>
 #include <regex>
 #include <string>
 
 #include "CLI/CLI.hpp"
 #include "server/cli/commands.h"
+#include "server/cli/frontend_flags.h"
 
 namespace stator {
 namespace {
@@ -42,37 +45,109 @@ CLI::App* AddLocalCommand(CLI::App& app, const std::string& name, const std::str
   command->add_option("--threads", options.threads, "Cores that large steps may use")
       ->check(CLI::Range(1, kMaxThreads))
       ->capture_default_str();
+  command->add_flag("--no-fuse", options.no_fuse, "Neither fuse operators nor reuse memory");
   AddRuntimeFlags(*command, device, options.max_request_memory);
   return command;
 }
 
-CLI::App* AddServe(CLI::App& app, ServeOptions& options, std::string& device) {
-  CLI::App* command = app.add_subcommand("serve", "Serve models over gRPC");
-  const CLI::Range port(0, 65535);
-  command->add_option("MODEL_FILE", options.model_file, "An ONNX file to serve");
-  command->add_option("--model-repository", options.repository, "Holds NAME/VERSION/model.onnx")
+// As Triton writes them: --flag=false or --flag false. On its own it is true.
+void AddSwitch(CLI::App& command, const std::string& name, bool& value, const std::string& help) {
+  const auto set = [&value](bool given) { value = given; };
+  command.add_option_function<bool>(name, set, help)->expected(0, 1)->default_str("true");
+}
+
+void AddSeconds(CLI::App& command, const std::string& name, std::chrono::milliseconds& time,
+                double least, const std::string& help) {
+  constexpr double kYear = 365 * 24 * 3600;
+  const auto set = [&time, name, least](double seconds) {
+    // Written so that it refuses NaN.
+    if (!(seconds >= least && seconds <= kYear)) {
+      throw CLI::ValidationError(name, Cat("expected seconds, from ", least, " up to a year"));
+    }
+    time = std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+  };
+  command.add_option_function<double>(name, set, help)
+      ->type_name("SECONDS")
+      ->default_str(Cat(std::chrono::duration<double>(time).count()));
+}
+
+template <class Enum>
+void AddChoice(CLI::App& command, const std::string& name, Enum& value,
+               const std::map<std::string, Enum>& choices, const std::string& help) {
+  const auto set = [&value, choices](const std::string& word) { value = choices.at(word); };
+  command.add_option_function<std::string>(name, set, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+void AddModelFlags(CLI::App& command, ManagerOptions& options) {
+  command.add_option("MODEL_FILE", options.model_file, "An ONNX file to serve");
+  command
+      .add_option("--model-repository,--model-store", options.repositories,
+                  "Holds NAME/VERSION/model.onnx; may be repeated")
+      ->allow_extra_args(false)
       ->type_name("DIR");
-  command->add_option("--host", options.host, "The address to listen on")->capture_default_str();
-  command->add_option("--grpc-port", options.grpc_port, "0 picks a free port")
-      ->check(port)
+  using enum ControlMode;
+  AddChoice(command, "--model-control-mode", options.mode,
+            {{"none", kNone}, {"poll", kPoll}, {"explicit", kExplicit}},
+            "Load once at the start (default), follow the files, or load on request");
+  command
+      .add_option("--load-model", options.load_models,
+                  "In explicit mode, a model to start with, or * for all; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  AddSeconds(command, "--repository-poll-secs", options.poll_period, 0.01, "Time between polls");
+  command.add_option("--model-load-thread-count", options.load_threads, "Models that load at once")
+      ->check(CLI::Range(1, kMaxThreads))
       ->capture_default_str();
-  command->add_option("--http-port", "Reserved: there is no HTTP frontend, so nothing listens here")
-      ->type_name("INT")
-      ->check(port)
-      ->default_str("8000");
+  AddSwitch(command, "--exit-on-error", options.exit_on_error,
+            "Exit if a model fails to load at the start");
+  AddSwitch(command, "--strict-readiness", options.strict_readiness,
+            "Report not ready while such a model is missing");
+}
+
+// So that a command line written for Triton starts. None of these can change an answer.
+void AddIgnoredFlags(CLI::App& command, std::vector<std::string>& given) {
+  for (const char* name :
+       {"--allow-cpu-metrics", "--allow-gpu-metrics", "--backend-config",
+        "--cuda-memory-pool-byte-size", "--disable-auto-complete-config", "--log-error",
+        "--log-info", "--log-verbose", "--log-warning", "--metrics-config", "--metrics-interval-ms",
+        "--pinned-memory-pool-byte-size", "--strict-model-config"}) {
+    const auto note = [&given, name](const std::string& /*value*/) { given.emplace_back(name); };
+    command.add_option_function<std::string>(name, note)->expected(0, 1)->take_last()->group("");
+  }
+}
+
+CLI::App* AddServe(CLI::App& app, ServeOptions& options, std::string& device) {
+  CLI::App* command = app.add_subcommand("serve", "Serve models over gRPC and HTTP");
+  AddModelFlags(*command, options.models);
+  AddFrontendFlags(*command, options.frontends);
+  AddSwitch(*command, "--allow-metrics", options.allow_metrics, "Serve /metrics");
+  command->add_option("--metrics-address", options.metrics_host, "Default: that of --host");
   command->add_option("--metrics-port", options.metrics_port, "For /metrics; 0 picks a free port")
-      ->check(port)
+      ->check(CLI::Range(0, 65535))
       ->capture_default_str();
   command->add_option("--workers", options.workers, "Default: the cores that this process may use")
       ->check(CLI::Range(1, kMaxThreads));
-  AddRuntimeFlags(*command, device, options.max_request_memory);
+  AddRuntimeFlags(*command, device, options.models.serving.max_request_memory);
   command->add_option("--max-queue-size", options.queue.max_size, "Waiting requests, per model")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
   AddBytes(*command, "--max-queue-bytes", options.queue.max_bytes, "Waiting bytes, per model");
-  command->callback([&options] {
-    if (options.model_file.empty() && options.repository.empty()) {
+  AddSeconds(*command, "--drain-delay-secs", options.drain_delay, 0,
+             "After SIGTERM, how long to serve on while not ready");
+  AddSeconds(*command, "--exit-timeout-secs", options.exit_timeout, 0,
+             "Then, how long admitted requests have to finish");
+  using enum LogFormat;
+  AddChoice(*command, "--log-format", options.log_format,
+            {{"plain", kPlain}, {"json", kJson}, {"default", kPlain}, {"ISO8601", kPlain}},
+            "plain (default) or json; the others are Triton's words, and mean plain");
+  AddIgnoredFlags(*command, options.ignored_flags);
+  command->callback([&models = options.models] {
+    if (models.model_file.empty() && models.repositories.empty()) {
       throw CLI::RequiredError("MODEL_FILE or --model-repository");
+    }
+    if (!models.load_models.empty() && models.mode != ControlMode::kExplicit) {
+      throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
     }
   });
   return command;
@@ -135,7 +210,11 @@ int Main(int argc, char** argv) {
     return Inspect(inspect, std::cout);
   }();
   if (status.ok()) return 0;
-  std::cerr << "stator: " << status.message() << '\n';
+  if (serve.log_format == LogFormat::kJson) {
+    LogError(std::string(status.message()));
+  } else {
+    std::cerr << "stator: " << status.message() << '\n';
+  }
   return kFailed;
 }
 

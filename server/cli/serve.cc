@@ -2,86 +2,118 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
+#include <future>
 #include <memory>
-#include <utility>
+#include <optional>
 
 #include "server/cli/commands.h"
-#include "server/frontend/grpc_frontend.h"
-#include "server/log.h"
 #include "server/metrics/endpoint.h"
-#include "server/repository/loader.h"
 #include "server/scheduler/cpu_budget.h"
 
 namespace stator {
 namespace {
 
-// Threads inherit the mask, so the signals stay pending for sigwait(). That also works as PID 1,
-// where the kernel drops a signal that is left to its default action.
-sigset_t BlockStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
+using std::chrono::milliseconds;
+
+// Make it before any other thread. They inherit the mask, so the signals stay pending until they
+// are asked for. That also works as PID 1, where the kernel drops one that has its default action.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  // Returns the signal's name, or nothing once `timeout` has passed.
+  std::optional<std::string_view> WaitFor(milliseconds timeout) const {
+    const int64_t end = NowNanos() + std::chrono::nanoseconds(timeout).count();
+    // A wait also ends when the process is stopped and continued.
+    do {
+      const int64_t left = std::max<int64_t>(end - NowNanos(), 0);
+      const timespec span{left / 1'000'000'000, left % 1'000'000'000};
+      const int received = sigtimedwait(&signals_, nullptr, &span);
+      if (received > 0) return received == SIGTERM ? "SIGTERM" : "SIGINT";
+    } while (NowNanos() < end);
+    return std::nullopt;
+  }
+
+  std::string_view Wait() const {
+    while (true) {
+      if (const auto name = WaitFor(std::chrono::hours(24))) return *name;
+    }
+  }
+
+ private:
+  sigset_t signals_;
+};
+
+// Nothing is owed to anyone by now. Unwinding would wait for a load, which cannot be interrupted,
+// and up to two seconds for the metrics listener.
+[[noreturn]] void Exit() {
+  LogInfo("stopped");
+  std::_Exit(EXIT_SUCCESS);
 }
 
-std::string Address(const std::string& host, int port) {
-  const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
-  return is_bare_ipv6 ? Cat("[", host, "]:", port) : Cat(host, ":", port);
-}
-
-absl::StatusOr<std::vector<ModelSource>> FindModels(const ServeOptions& options) {
-  RepositoryScan scan;
-  if (!options.repository.empty()) {
-    STATOR_ASSIGN_OR_RETURN(scan, ScanRepository(options.repository));
+absl::Status LoadFirstModels(ModelManager& manager, const StopSignals& signals) {
+  std::future<absl::Status> loaded = std::async(std::launch::async, &ModelManager::Start, &manager);
+  while (loaded.wait_for(milliseconds(50)) != std::future_status::ready) {
+    if (const auto signal = signals.WaitFor(milliseconds(0))) {
+      LogInfo(Cat(*signal, ": giving up on the models that are loading"));
+      Exit();
+    }
   }
-  for (const std::string& warning : scan.warnings) LogWarning(warning);
-  if (!options.model_file.empty()) scan.models.push_back(SourceOfFile(options.model_file));
-  if (scan.models.empty()) {
-    return Invalid("no models in ", options.repository, ": expected NAME/VERSION/model.onnx");
-  }
-  return std::move(scan.models);
+  return loaded.get();
 }
 
 }  // namespace
 
-absl::Status Serve(const ServeOptions& options) {
-  const sigset_t stop_signals = BlockStopSignals();
+absl::Status Serve(ServeOptions options) {
+  const StopSignals signals;
   std::signal(SIGPIPE, SIG_IGN);
+  SetLogFormat(options.log_format);
+  for (const std::string& flag : options.ignored_flags) LogWarning(Cat(flag, " is ignored"));
 
   const CpuBudget budget = DetectCpuBudget();
   const int workers = options.workers.value_or(budget.cores());
   const int cores = std::min(workers, budget.cores());
   LogInfo(Cat(workers, workers == 1 ? " worker" : " workers", "; the CPU budget is ", budget));
+  options.models.serving.workers = workers;
 
-  STATOR_ASSIGN_OR_RETURN(const std::vector<ModelSource> sources, FindModels(options));
-  STATOR_ASSIGN_OR_RETURN(auto models, LoadModels(sources, {workers, options.max_request_memory}));
   Catalog catalog;
+  Readiness readiness;
   const auto collector = std::make_shared<MetricsCollector>();
-  for (std::shared_ptr<ServedModel>& model : models) {
-    collector->Add(model->metrics());
-    catalog.Publish(std::move(model));
-  }
+  ModelManager manager(options.models, catalog, readiness,
+                       [&collector](const ServedModel& model) { collector->Add(model.metrics()); });
+  STATOR_RETURN_IF_ERROR(LoadFirstModels(manager, signals));
 
   const std::unique_ptr<ThreadTeam> team = cores > 1 ? MakeTbbTeam(cores) : nullptr;
   Scheduler scheduler({.workers = workers, .queue = options.queue, .team = team.get()});
+  std::unique_ptr<MetricsEndpoint> metrics;
+  const std::string metrics_host = options.metrics_host.value_or(options.frontends.host);
+  if (options.allow_metrics) {
+    STATOR_ASSIGN_OR_RETURN(
+        metrics, MetricsEndpoint::Start(Address(metrics_host, options.metrics_port), collector));
+  }
   STATOR_ASSIGN_OR_RETURN(
-      const auto metrics,
-      MetricsEndpoint::Start(Address(options.host, options.metrics_port), collector));
-  // For small models the transport is most of the cost, so it needs threads in proportion.
-  const GrpcOptions grpc{.address = Address(options.host, options.grpc_port),
-                         .polling_threads = std::clamp(cores / 2, 1, 8)};
-  STATOR_ASSIGN_OR_RETURN(auto frontend, GrpcFrontend::Start(grpc, catalog, scheduler));
-  LogInfo(Cat("serving gRPC on ", Address(options.host, frontend->port()), " and metrics on ",
-              Address(options.host, metrics->port())));
+      const auto frontends,
+      Frontends::Start(options.frontends, {catalog, scheduler, manager, readiness, cores}));
+  const std::string grpc = frontends->grpc_address();
+  LogInfo(Cat("serving ", grpc.empty() ? "no gRPC" : Cat("gRPC on ", grpc), " and ",
+              metrics ? Cat("metrics on ", Address(metrics_host, metrics->port())) : "no metrics"));
 
-  int received = 0;
-  sigwait(&stop_signals, &received);
-  LogInfo(Cat(received == SIGTERM ? "SIGTERM" : "SIGINT", ": finishing admitted requests"));
-  frontend.reset();
-  LogInfo("stopped");
-  return absl::OkStatus();
+  const std::string_view signal = signals.Wait();
+  readiness.SetStopping();
+  manager.Close();
+  if (options.drain_delay > milliseconds(0)) {
+    LogInfo(Cat(signal, ": not ready, and serving for another ", options.drain_delay.count(), " ms"));
+    signals.WaitFor(options.drain_delay);  // A second signal cuts it short.
+  }
+  LogInfo(Cat(signal, ": finishing admitted requests"));
+  frontends->Stop(options.exit_timeout);
+  Exit();
 }
 
 }  // namespace stator

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "server/metrics/statistics.h"
+
 namespace stator {
 namespace {
 
@@ -40,6 +42,65 @@ ClientMetric::Histogram Sum(const ModelMetrics& model, H WorkerCounters::* membe
   return sum;
 }
 
+// The series that dashboards made for Triton read.
+class TritonSeries {
+ public:
+  void Add(const ModelMetrics& model) {
+    const Statistics statistics = StatisticsOf(model);
+    const auto count = [&](MetricFamily& family, int64_t value) {
+      AddSeries(family, model).counter.value = static_cast<double>(value);
+    };
+    count(success_, statistics.success.count);
+    count(inferences_, statistics.inference_count);
+    count(executions_, statistics.execution_count);
+    count(request_, statistics.success.nanos / 1000);
+    count(queue_, statistics.queue.nanos / 1000);
+    count(input_, statistics.compute_input.nanos / 1000);
+    count(infer_, statistics.compute_infer.nanos / 1000);
+    count(output_, statistics.compute_output.nanos / 1000);
+    using enum Outcome;
+    for (const auto& [reason, value] :
+         {std::pair{"REJECTED", model.Requests(kRejected)},
+          std::pair{"CANCELED", model.Requests(kCancelled) + model.Requests(kDeadline)},
+          std::pair{"BACKEND", model.Requests(kError)},
+          std::pair{"OTHER", model.Requests(kInvalid)}}) {
+      AddSeries(failure_, model, "reason", reason).counter.value = static_cast<double>(value);
+    }
+    AddSeries(pending_, model).gauge.value = static_cast<double>(model.queue_depth.value());
+    AddSeries(load_, model).gauge.value =
+        static_cast<double>(model.load_nanos.value()) / kNanosPerSecond;
+  }
+
+  void AppendTo(std::vector<MetricFamily>& families) const {
+    families.insert(families.end(), {success_, failure_, inferences_, executions_, request_, queue_,
+                                     input_, infer_, output_, pending_, load_});
+  }
+
+ private:
+  static MetricFamily Duration(std::string_view name, std::string_view phase) {
+    return {Cat("nv_inference_", name, "_duration_us"),
+            Cat("Microseconds of successful requests in phase '", phase, "'."),
+            MetricType::Counter};
+  }
+
+  MetricFamily success_{"nv_inference_request_success", "Requests that succeeded.",
+                        MetricType::Counter};
+  MetricFamily failure_{"nv_inference_request_failure", "Requests that failed, by reason.",
+                        MetricType::Counter};
+  MetricFamily inferences_{"nv_inference_count", "Rows of successful requests.",
+                           MetricType::Counter};
+  MetricFamily executions_{"nv_inference_exec_count", "Successful runs.", MetricType::Counter};
+  MetricFamily request_ = Duration("request", "total");
+  MetricFamily queue_ = Duration("queue", "queue");
+  MetricFamily input_ = Duration("compute_input", "bind");
+  MetricFamily infer_ = Duration("compute_infer", "compute");
+  MetricFamily output_ = Duration("compute_output", "output");
+  MetricFamily pending_{"nv_inference_pending_request_count", "Requests waiting for a worker.",
+                        MetricType::Gauge};
+  MetricFamily load_{"nv_model_load_duration_secs", "Time that loading and warming took.",
+                     MetricType::Gauge};
+};
+
 class Page {
  public:
   void Add(const ModelMetrics& model) {
@@ -48,10 +109,14 @@ class Page {
     AddSeries(depth_, model).gauge.value = static_cast<double>(model.queue_depth.value());
     AddSeries(arena_, model).gauge.value = static_cast<double>(model.ArenaBytes());
     AddSeries(weights_, model).gauge.value = static_cast<double>(model.weight_bytes);
+    triton_.Add(model);
   }
 
   std::vector<MetricFamily> Families() const {
-    return {requests_, durations_, op_seconds_, op_calls_, rows_, depth_, arena_, weights_};
+    std::vector<MetricFamily> families = {requests_, durations_, op_seconds_, op_calls_,
+                                          rows_,     depth_,     arena_,      weights_};
+    triton_.AppendTo(families);
+    return families;
   }
 
  private:
@@ -103,14 +168,18 @@ class Page {
                       MetricType::Gauge};
   MetricFamily weights_{"stator_weight_bytes", "Size of the one copy of the weights.",
                         MetricType::Gauge};
+  TritonSeries triton_;
 };
 
 }  // namespace
 
-void MetricsCollector::Add(std::weak_ptr<const ModelMetrics> metrics) {
+void MetricsCollector::Add(const std::shared_ptr<const ModelMetrics>& metrics) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(models_, [](const auto& model) { return model.expired(); });
-  models_.push_back(std::move(metrics));
+  std::erase_if(models_, [&](const auto& entry) {
+    const auto other = entry.lock();
+    return !other || (other->model == metrics->model && other->version == metrics->version);
+  });
+  models_.push_back(metrics);
 }
 
 std::vector<MetricFamily> MetricsCollector::Collect() const {

@@ -14,8 +14,9 @@ namespace stator {
 // worker wait.
 class MetricsCollector final : public prometheus::Collectable {
  public:
-  // The model's series exist from now, at zero, until its metrics are destroyed.
-  void Add(std::weak_ptr<const ModelMetrics> metrics);
+  // The model's series exist from now, at zero, until its metrics are destroyed. They replace
+  // those of an earlier load of the same version, since a page must not name a series twice.
+  void Add(const std::shared_ptr<const ModelMetrics>& metrics);
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 

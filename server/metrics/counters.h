@@ -36,6 +36,11 @@ class Histogram {
   }
 
   int64_t count(size_t bucket) const { return counts_[bucket].value(); }
+  int64_t count() const {
+    int64_t all = 0;
+    for (const Counter& bucket : counts_) all += bucket.value();
+    return all;
+  }
   int64_t sum() const { return sum_.value(); }
 
  private:

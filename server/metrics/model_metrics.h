@@ -41,20 +41,34 @@ using DurationHistogram = Histogram<kDurationBounds>;
 // notices.
 class OutcomeCounts {
  public:
-  void Add(Outcome outcome) {
-    counts_[static_cast<size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+  void AddSuccess() { Add(Outcome::kOk); }
+  void AddFailure(Outcome outcome, int64_t nanos) {
+    Add(outcome);
+    failure_nanos_.fetch_add(nanos, std::memory_order_relaxed);
   }
+
+  int64_t failure_nanos() const { return failure_nanos_.load(std::memory_order_relaxed); }
   int64_t count(Outcome outcome) const {
     return counts_[static_cast<size_t>(outcome)].load(std::memory_order_relaxed);
   }
 
  private:
+  void Add(Outcome outcome) {
+    counts_[static_cast<size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+  }
+
   std::array<std::atomic<int64_t>, kOutcomeNames.size()> counts_ = {};
+  std::atomic<int64_t> failure_nanos_ = 0;
 };
 
 struct StepCounters {
   Counter nanos;
   Counter calls;
+};
+
+// The runs of one batch size, and their nanoseconds.
+struct BatchCounters {
+  Counter runs, bind, compute, output;
 };
 
 // Only its worker writes it. Aligned so that two workers share no cache line.
@@ -67,20 +81,36 @@ struct alignas(64) WorkerCounters {
     }
   }
 
-  void RecordSuccess(const Phases& phases, int64_t row_count) {
+  void RecordSuccess(const Phases& phases) {
     queue.Observe(phases.queue);
     bind.Observe(phases.bind);
     compute.Observe(phases.compute);
     output.Observe(phases.output);
     total.Observe(phases.total);
+  }
+
+  // Once for all the requests of a run. `batch_size` is what Triton would call it: the rows, or
+  // the requests of a model that has no batch axis.
+  void RecordRun(const Phases& phases, int64_t row_count, int64_t batch_size, int64_t now_nanos) {
     rows.Observe(row_count);
+    inferences.Add(batch_size);
+    last_run_nanos.Set(now_nanos);
+    if (batch_size >= std::ssize(by_batch_size)) return;
+    BatchCounters& batch = by_batch_size[batch_size];
+    batch.runs.Add(1);
+    batch.bind.Add(phases.bind);
+    batch.compute.Add(phases.compute);
+    batch.output.Add(phases.output);
   }
 
   OutcomeCounts outcomes;
   DurationHistogram queue, bind, compute, output, total;
   Histogram<kRowBounds> rows;
+  Counter inferences;
+  Counter last_run_nanos;
   Counter arena_bytes;
   std::vector<StepCounters> steps;  // Grouped by operator only at scrape time.
+  std::array<BatchCounters, 257> by_batch_size;  // Clients choose sizes, so the table has an end.
 };
 
 // Any thread may read it. Its layout is fixed at load, so recording never allocates.
@@ -99,6 +129,7 @@ struct ModelMetrics {
   std::vector<WorkerCounters> workers;
   OutcomeCounts never_run;  // Requests that ended before a worker took them.
   Counter queue_depth;      // Written under the scheduler's lock.
+  Counter load_nanos;       // Of loading and warming.
 };
 
 }  // namespace stator

@@ -1,50 +1,66 @@
 #include "server/repository/loader.h"
 
-#include <set>
+#include <new>
 #include <string>
 #include <utility>
 
 #include "server/log.h"
+#include "server/repository/config_setup.h"
+#include "server/repository/warm_up.h"
 
 namespace stator {
 namespace {
 
-absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(const ModelSource& source,
-                                                       const ServingOptions& options) {
-  const int64_t started = NowNanos();
-  STATOR_ASSIGN_OR_RETURN(const std::shared_ptr<const Module> module, Module::Load(source.file));
-  auto model = std::make_shared<ServedModel>(source.name, source.version, module, options);
-  const std::string title = Cat("model ", Quoted(source.name), " version ", source.version);
-  if (const absl::Status warm = model->Warm(); !warm.ok()) {
-    LogWarning(Cat(title, " is served without a warm-up, as it does not run on inputs of zeros: ",
-                   warm.message()));
+std::string Title(const ServedModel& model) {
+  return Cat("model ", Quoted(model.name()), " version ", model.version());
+}
+
+absl::Status Warm(const Survey& survey, const VersionFiles& files, ServedModel& model) {
+  STATOR_RETURN_IF_ERROR(CheckSamples(files.samples, model));
+  for (const inference::ModelWarmup& warmup : survey.config->model_warmup()) {
+    const absl::Status status = RunWarmup(warmup, survey.source.path, model);
+    if (status.ok()) continue;
+    return Invalid(survey.config_origin, ": model_warmup ", Quoted(warmup.name()), ": ",
+                   status.message());
   }
-  LogInfo(Cat("loaded ", title, " in ", (NowNanos() - started) / 1'000'000, " ms: ",
-              module->step_count(), " steps, ", module->weight_bytes(), " bytes of weights"));
-  return model;
+  if (!files.samples.empty() || !survey.config->model_warmup().empty()) return absl::OkStatus();
+  if (const absl::Status status = model.Warm(); !status.ok()) {
+    LogWarning(Cat(Title(model), " is served without a warm-up, as it does not run on inputs of ",
+                   "zeros: ", status.message()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::shared_ptr<ServedModel>>> LoadModels(
-    std::span<const ModelSource> sources, const ServingOptions& options) {
-  std::vector<std::shared_ptr<ServedModel>> models;
-  std::set<std::string_view> names;
-  std::string causes;
-  for (const ModelSource& source : sources) {
-    absl::StatusOr<std::shared_ptr<ServedModel>> model =
-        names.insert(source.name).second
-            ? LoadModel(source, options)
-            : Invalid(source.file.string(), ": another model has the same name");
-    if (model.ok()) {
-      models.push_back(*std::move(model));
-    } else {
-      causes += Cat("\nmodel ", Quoted(source.name), ": ", model.status().message());
-    }
+absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
+                                                         const VersionFiles& files,
+                                                         const ServingOptions& options) try {
+  const int64_t started = NowNanos();
+  STATOR_ASSIGN_OR_RETURN(std::shared_ptr<const Module> module, Module::Load(files.model));
+  absl::StatusOr<ModelSetup> setup = SetupFrom(survey.config, *module, survey.source.path);
+  if (!setup.ok()) {
+    return Within(Cat(survey.config_origin, " does not suit version ", files.version),
+                  setup.status());
   }
-  if (causes.empty()) return models;
-  return Invalid("cannot load ", sources.size() - models.size(), " of ", sources.size(),
-                 " models:", causes);
+  auto model = std::make_unique<ServedModel>(survey.source.name, files.version, std::move(module),
+                                             *std::move(setup), options);
+  STATOR_RETURN_IF_ERROR(Warm(survey, files, *model));
+  model->metrics()->load_nanos.Set(NowNanos() - started);
+  return model;
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError(Cat(files.model.string(), ": out of memory while loading"));
+}
+
+void LogLoaded(const ServedModel& model) {
+  const Module& module = model.module();
+  LogInfo(Cat("loaded ", Title(model), " in ", model.metrics()->load_nanos.value() / 1'000'000,
+              " ms: ", module.step_count(), " steps, ", module.weight_bytes(), " bytes of weights"));
+  const inference::ModelConfig& config = *model.setup().config;
+  if (const absl::Status batched = CheckBatched(config, module); !batched.ok()) {
+    const auto log = config.has_dynamic_batching() ? LogWarning : LogInfo;
+    log(Cat(Title(model), " is served unbatched: ", batched.message()));
+  }
 }
 
 }  // namespace stator

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <vector>
 
-#include "server/repository/scan.h"
+#include "server/repository/survey.h"
 #include "server/scheduler/served_model.h"
 
 namespace stator {
 
-// Loads and warms every model on the calling thread, and logs each. If any fails, the one error
-// lists the causes of all that did.
-absl::StatusOr<std::vector<std::shared_ptr<ServedModel>>> LoadModels(
-    std::span<const ModelSource> sources, const ServingOptions& options);
+// Loads, configures, checks and warms one version on the calling thread. Thread-safe.
+absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
+                                                         const VersionFiles& files,
+                                                         const ServingOptions& options);
+
+// Says that `model` is being served, and how.
+void LogLoaded(const ServedModel& model);
 
 }  // namespace stator

@@ -1,16 +1,19 @@
 #include "server/repository/scan.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <charconv>
-#include <cstdint>
+#include <optional>
 #include <system_error>
+#include <utility>
+
+#include "server/repository/files.h"
 
 namespace stator {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kModelFile = "model.onnx";
 
 // Returns 0 for a name that is not a version.
 int64_t VersionOf(const fs::path& folder) {
@@ -20,55 +23,25 @@ int64_t VersionOf(const fs::path& folder) {
   return version > 0 && std::to_string(version) == name ? version : 0;
 }
 
-// A dangling link counts, so that loading it fails aloud and no older version is served instead.
-bool IsAbsent(const fs::path& path) {
-  std::error_code ignored;
-  return fs::symlink_status(path, ignored).type() == fs::file_type::not_found;
+uint64_t DeviceOf(const fs::path& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 ? status.st_dev : 0;
 }
 
-absl::StatusOr<std::vector<fs::path>> FoldersIn(const fs::path& parent) {
-  std::vector<fs::path> folders;
+// What cannot be examined, such as a link to storage that is away, may be a folder.
+bool MayBeFolder(const fs::path& path) {
   std::error_code error;
-  for (fs::directory_iterator entry(parent, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    // Tools keep their own state in hidden folders, and file systems in lost+found.
-    const std::string name = entry->path().filename().string();
-    if (name.starts_with('.') || name == "lost+found") continue;
-    if (std::error_code ignored; entry->is_directory(ignored)) folders.push_back(entry->path());
-  }
-  if (error) return Invalid("cannot read the folder ", parent.string(), ": ", error.message());
-  std::ranges::sort(folders);
-  return folders;
+  return fs::is_directory(path, error) || (error && !IsAbsent(path));
 }
 
-absl::Status ScanModel(const fs::path& folder, RepositoryScan& scan) {
-  STATOR_ASSIGN_OR_RETURN(std::vector<fs::path> versions, FoldersIn(folder));
-  std::erase_if(versions, [](const fs::path& version) { return VersionOf(version) == 0; });
-  std::ranges::sort(versions, std::ranges::greater(), VersionOf);
-  for (const fs::path& version : versions) {
-    if (IsAbsent(version / kModelFile)) {
-      scan.warnings.push_back(Cat(version.string(), " has no ", kModelFile, " and is skipped"));
-      continue;
-    }
-    scan.models.push_back(
-        {folder.filename().string(), version.filename().string(), version / kModelFile});
-    if (const fs::path config = folder / "config.pbtxt"; !IsAbsent(config)) {
-      scan.warnings.push_back(
-          Cat(config.string(), " is not read: the model is served as its file describes it"));
-    }
-    break;
-  }
-  return absl::OkStatus();
+// Also true if that cannot be told, so that using the model says why.
+bool MayBeModel(const fs::path& folder) {
+  if (folder.filename() == "lost+found" || !MayBeFolder(folder)) return false;
+  const absl::StatusOr<std::vector<int64_t>> versions = VersionsIn(folder);
+  return !versions.ok() || !versions->empty() || !IsAbsent(folder / kConfigFile);
 }
 
 }  // namespace
-
-absl::StatusOr<RepositoryScan> ScanRepository(const fs::path& root) {
-  STATOR_ASSIGN_OR_RETURN(const std::vector<fs::path> folders, FoldersIn(root));
-  RepositoryScan scan;
-  for (const fs::path& folder : folders) STATOR_RETURN_IF_ERROR(ScanModel(folder, scan));
-  return scan;
-}
 
 ModelSource SourceOfFile(const fs::path& file) {
   std::string name;
@@ -79,7 +52,64 @@ ModelSource SourceOfFile(const fs::path& file) {
     if (VersionOf(folder) != 0) folder = folder.parent_path();
     name = folder.filename().string();
   }
-  return {name.empty() ? file.stem().string() : name, "1", file};
+  return {name.empty() ? file.stem().string() : name, file, /*is_file=*/true};
+}
+
+absl::StatusOr<std::vector<int64_t>> VersionsIn(const fs::path& folder) {
+  STATOR_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, EntriesOf(folder));
+  std::vector<int64_t> versions;
+  for (const fs::path& entry : entries) {
+    if (VersionOf(entry) != 0 && MayBeFolder(entry)) versions.push_back(VersionOf(entry));
+  }
+  std::ranges::sort(versions);
+  return versions;
+}
+
+Repositories::Repositories(const std::vector<fs::path>& roots, fs::path file)
+    : file_(std::move(file)) {
+  for (const fs::path& root : roots) roots_.push_back({root, DeviceOf(root)});
+}
+
+absl::StatusOr<std::vector<fs::path>> Repositories::Root::Entries() const {
+  STATOR_ASSIGN_OR_RETURN(std::vector<fs::path> entries, EntriesOf(path));
+  if (entries.empty() && DeviceOf(path) != device) {
+    return Invalid(path.string(), " is empty and on another file system: is it still mounted?");
+  }
+  return entries;
+}
+
+Repositories::Listing Repositories::List() const {
+  Listing listing;
+  if (!file_.empty()) listing.names.insert(SourceOfFile(file_).name);
+  for (const Root& root : roots_) {
+    const absl::StatusOr<std::vector<fs::path>> entries = root.Entries();
+    listing.status.Update(entries.status());
+    if (!entries.ok()) continue;
+    for (const fs::path& entry : *entries) {
+      if (MayBeModel(entry)) listing.names.insert(entry.filename().string());
+    }
+  }
+  return listing;
+}
+
+absl::StatusOr<ModelSource> Repositories::Locate(std::string_view name) const {
+  std::optional<ModelSource> found;
+  if (!file_.empty() && SourceOfFile(file_).name == name) found = SourceOfFile(file_);
+  absl::Status outage;
+  for (const Root& root : roots_) {
+    // The name is only ever compared with what is there, so it cannot lead anywhere else.
+    const absl::StatusOr<std::vector<fs::path>> entries = root.Entries();
+    outage.Update(entries.status());
+    if (!entries.ok()) continue;
+    const auto entry = std::ranges::find(
+        *entries, name, [](const fs::path& path) { return path.filename().string(); });
+    if (entry == entries->end() || !MayBeModel(*entry)) continue;
+    if (found) return Invalid(entry->string(), " and ", found->path.string(), " have the same name");
+    found = {std::string(name), *entry};
+  }
+  if (found) return *found;
+  STATOR_RETURN_IF_ERROR(outage);
+  return absl::NotFoundError("no repository has a model of that name");
 }
 
 }  // namespace stator

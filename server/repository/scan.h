@@ -1,32 +1,61 @@
 // Finding models on disk, without opening them.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/core/status.h"
 
 namespace stator {
 
+inline constexpr std::string_view kModelFile = "model.onnx";
+inline constexpr std::string_view kConfigFile = "config.pbtxt";
+
 struct ModelSource {
   std::string name;
-  std::string version;
-  std::filesystem::path file;
+  std::filesystem::path path;  // The model's folder, or else its only file.
+  bool is_file = false;
 };
 
-struct RepositoryScan {
-  std::vector<ModelSource> models;  // In order of name.
-  std::vector<std::string> warnings;
-};
-
-// Finds the highest version of each NAME/VERSION/model.onnx under `root`, through links. A version
-// is a positive number with no leading zero. All else is ignored, but a folder that cannot be read
-// is an error, since it may hide a model.
-absl::StatusOr<RepositoryScan> ScanRepository(const std::filesystem::path& root);
-
-// A file served on its own is version 1, named after its stem. A "model.onnx" takes the name of its
-// folder instead, or of the folder above if its own is a version.
+// A file served on its own is named after its stem. A "model.onnx" takes the name of its folder
+// instead, or of the folder above if its own is a version.
 ModelSource SourceOfFile(const std::filesystem::path& file);
+
+// The versions in a model's folder, ascending: folders named by a positive number with no leading
+// zero.
+absl::StatusOr<std::vector<int64_t>> VersionsIn(const std::filesystem::path& folder);
+
+// The places that models come from. A model is a folder with a version or a config.pbtxt; all else
+// is ignored. Links are followed. Thread-safe.
+class Repositories {
+ public:
+  // `file`, unless empty, is one more model.
+  Repositories(const std::vector<std::filesystem::path>& roots, std::filesystem::path file);
+
+  struct Listing {
+    std::set<std::string> names;
+    absl::Status status;  // Why there may be more.
+  };
+  Listing List() const;
+
+  // NOT_FOUND means that the model is surely not there; storage that does not answer gives another
+  // error. `name` may come from a client.
+  absl::StatusOr<ModelSource> Locate(std::string_view name) const;
+
+ private:
+  struct Root {
+    std::filesystem::path path;
+    uint64_t device;  // At the start.
+
+    absl::StatusOr<std::vector<std::filesystem::path>> Entries() const;
+  };
+
+  std::vector<Root> roots_;
+  std::filesystem::path file_;
+};
 
 }  // namespace stator

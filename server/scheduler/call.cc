@@ -17,8 +17,6 @@ bool IsAtDeadline(const Call& call) {
 
 Outcome OutcomeOf(const Call& call, absl::StatusCode code) {
   switch (code) {
-    case absl::StatusCode::kOk:
-      return Outcome::kOk;
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kOutOfRange:
     case absl::StatusCode::kUnimplemented:
@@ -52,12 +50,15 @@ Outcome OutcomeOf(const Call& call, absl::StatusCode code) {
 }  // namespace
 
 void Ending::Finish(Call& call, const absl::Status& status, const RunReport* report) const {
-  if (counts != nullptr) counts->Add(status.ok() ? Outcome::kOk : OutcomeOf(call, status.code()));
   if (status.ok()) {
+    if (counts != nullptr) counts->AddSuccess();
     call.Reply(status, report);
-  } else {
-    call.Reply(ForClient(status, model), nullptr);
+    return;
   }
+  if (counts != nullptr) {
+    counts->AddFailure(OutcomeOf(call, status.code()), NowNanos() - call.received_nanos);
+  }
+  call.Reply(ForClient(status, model), nullptr);
 }
 
 }  // namespace stator

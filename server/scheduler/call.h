@@ -44,6 +44,12 @@ class Call {
   virtual void Reply(const absl::Status& status, const RunReport* report) = 0;
 };
 
+// A request that was accepted. Whoever holds it must finish its call.
+struct Job {
+  ValidRequest request;
+  Call* call;
+};
+
 // Where the end of a request is counted.
 struct Ending {
   // For a request that names no model that we serve. It is not counted, as it has no series.

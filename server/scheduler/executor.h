@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "runtime/exec/parallel.h"
 #include "runtime/exec/static_runtime.h"
 #include "server/scheduler/call.h"
+#include "server/scheduler/model_interface.h"
+#include "server/scheduler/stacker.h"
 
 namespace stator {
 
@@ -16,30 +19,47 @@ inline int LanesFor(int cores) { return std::min(cores, 8); }
 // What one worker has for one model: a runtime, a profile and counters. Not thread-safe.
 class Executor {
  public:
-  // `metrics` must outlive the executor, which alone writes the counters of `worker` there.
-  Executor(std::shared_ptr<const Module> module, const RuntimeOptions& options,
-           ModelMetrics& metrics, int worker);
+  // `interface` and `metrics` must outlive the executor, which alone writes the counters of
+  // `worker` there.
+  Executor(std::shared_ptr<const Module> module, const ModelInterface& interface,
+           const RuntimeOptions& options, ModelMetrics& metrics, int worker);
 
-  // Runs the request, delivers its outputs, records its profile and finishes `call`. `team` may be
-  // null. Allocates nothing itself unless the request fails.
-  void Run(const ValidRequest& request, Call& call, ThreadTeam* team);
+  // Runs the request, delivers its outputs, records its profile and finishes its call. `team` may
+  // be null. Allocates nothing itself unless the request fails.
+  void Run(const Job& job, ThreadTeam* team);
+  // The same in one run, for several jobs that CanStack(). If the run fails, it returns false and
+  // leaves every call as it was: only running them alone shows whose fault that is.
+  bool RunTogether(std::span<const Job> jobs, ThreadTeam* team);
 
-  // Runs once without counting it, so that the runtime is bound and its pages are touched.
-  absl::Status Warm(std::span<const ValueView> inputs, const StopSignal& stop);
+  // Runs once without counting it, so that the runtime is bound and its pages are touched. The
+  // values are the module's, whatever the interface makes of them.
+  absl::Status Warm(std::span<const ValueView> inputs, const StopSignal& stop) {
+    return Rehearse(inputs, stop, [](std::span<const ValueView> /*outputs*/) {});
+  }
+  absl::Status Rehearse(std::span<const ValueView> inputs, const StopSignal& stop, OutputSink sink);
 
   // Whether some request has left the arena far larger than it was when warm.
   bool IsOutsized() const;
   void Trim();
 
  private:
-  absl::Status Compute(const ValidRequest& request, Call& call, ThreadTeam* team);
-  void PublishArenaBytes();
+  // On success, `deliveries_` holds the status of each job.
+  absl::Status Compute(std::span<const Job> jobs, ThreadTeam* team);
+  absl::Status Deliver(std::span<const ValueView> outputs, const Job& job,
+                       std::optional<int64_t> first_row);
+  void FinishDelivered(std::span<const Job> jobs);
+  size_t HeldBytes() const { return runtime_.arena_bytes() + stacker_.held_bytes(); }
+  void PublishHeldBytes() { counters_.arena_bytes.Set(static_cast<int64_t>(HeldBytes())); }
 
+  const ModelInterface& interface_;
   StaticRuntime runtime_;
   Profile profile_;
+  Stacker stacker_;
+  std::vector<ValueView> presented_;  // One request's outputs, as the interface has them.
+  std::vector<absl::Status> deliveries_;
   WorkerCounters& counters_;
   Ending ending_;
-  size_t warm_arena_bytes_ = 0;
+  size_t warm_bytes_ = 0;
 };
 
 }  // namespace stator

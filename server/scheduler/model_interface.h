@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,13 @@ struct ModelInterface {
 
   // With no configuration.
   static ModelInterface Of(const Module& module);
+
+  // Gives inputs that fit `signature` the shapes that the module takes.
+  void ReshapeInputs(std::span<ValueView> inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (input_reshapes[i]) input_reshapes[i]->Apply(inputs[i].shape);
+    }
+  }
 
   // Shapes include any batch axis. The inputs are the module's, in its order.
   Signature signature;

@@ -1,71 +1,54 @@
 #include "server/scheduler/request_queue.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 namespace stator {
 
-absl::Status RequestQueue::Push(const Job& job) {
-  ModelMetrics* const metrics = job.model->metrics().get();
-  auto line = std::ranges::find(lines_, metrics, &Line::metrics);
-  const bool is_new = line == lines_.end();
-  const size_t size = is_new ? 0 : line->jobs.size();
-  const size_t bytes = is_new ? 0 : line->bytes;
-  if (size >= limits_.max_size) {
-    return absl::UnavailableError(
-        Cat("the queue is full: ", size, " requests are waiting (--max-queue-size)"));
-  }
-  if (job.request.bytes() > limits_.max_bytes - bytes) {
-    return absl::UnavailableError(Cat("the queue is full: it holds ", bytes, " of ",
-                                      limits_.max_bytes, " bytes, and the request has ",
-                                      job.request.bytes(), " (--max-queue-bytes)"));
-  }
-  if (is_new) {
-    if (spare_.empty()) spare_.emplace_back();
-    line = spare_.begin();
-    lines_.splice(lines_.end(), spare_, line);
-    line->metrics = metrics;
-  }
-  line->jobs.push_back(job);
-  line->bytes += job.request.bytes();
-  line->PublishDepth();
-  return absl::OkStatus();
+absl::StatusOr<int64_t> RequestQueue::Push(const std::shared_ptr<ServedModel>& model,
+                                           const Job& job, int64_t now) {
+  const bool was_empty = model->line_.empty();
+  absl::StatusOr<int64_t> alarm = model->line_.Push(job, limits_, now);
+  if (alarm.ok() && was_empty) waiting_.push_back(model);
+  return alarm;
 }
 
-Job RequestQueue::Pop() {
-  Line& line = lines_.front();
-  Job job = std::move(line.jobs.front());
-  line.jobs.pop_front();
-  line.bytes -= job.request.bytes();
-  line.PublishDepth();
-  std::list<Line>& next = line.jobs.empty() ? spare_ : lines_;
-  next.splice(next.end(), lines_, lines_.begin());
-  return job;
+int64_t RequestQueue::Take(int64_t now, bool may_wait, Batch& batch) {
+  int64_t earliest = kNever;
+  auto best = waiting_.end();
+  for (auto model = waiting_.begin(); model != waiting_.end(); ++model) {
+    if (best != waiting_.end() && (*model)->used_nanos_ >= (*best)->used_nanos_) continue;
+    const int64_t due = (*model)->line_.Plan(workers_, now, may_wait);
+    if (due <= now) best = model;
+    earliest = std::min(earliest, due);
+  }
+  if (best == waiting_.end()) return earliest;
+
+  batch.model = *best;
+  ServedModel& model = *batch.model;
+  model.line_.Take(batch.jobs);
+  if (model.line_.empty()) waiting_.erase(best);
+  level_nanos_ = std::max(level_nanos_, model.used_nanos_);
+  // Charged in advance, or else every free worker would find this model the neediest.
+  batch.expected_nanos = model.line_.last_run_nanos();
+  model.used_nanos_ = level_nanos_ + batch.expected_nanos;
+  return now;
 }
 
-std::vector<Job> RequestQueue::TakeStopped(int64_t now_nanos) {
-  std::vector<Job> stopped;
-  for (auto next = lines_.begin(); next != lines_.end();) {
-    const auto line = next++;
-    std::erase_if(line->jobs, [&](const Job& job) {
-      if (job.call->stop.Check(now_nanos).ok()) return false;
-      line->bytes -= job.request.bytes();
-      stopped.push_back(job);
-      return true;
-    });
-    line->PublishDepth();
-    if (line->jobs.empty()) spare_.splice(spare_.end(), lines_, line);
-  }
-  return stopped;
+void RequestQueue::Done(const Batch& batch, int64_t nanos) {
+  batch.model->line_.Done(batch.jobs, nanos);
+  batch.model->used_nanos_ += nanos - batch.expected_nanos;
 }
 
-int64_t RequestQueue::EarliestDeadline() const {
-  int64_t earliest = std::numeric_limits<int64_t>::max();
-  for (const Line& line : lines_) {
-    for (const Job& job : line.jobs) earliest = std::min(earliest, job.call->stop.deadline_nanos);
-  }
-  return earliest;
+int64_t RequestQueue::DropStopped(int64_t now, std::vector<DroppedCalls>& dropped) {
+  int64_t alarm = kNever;
+  std::erase_if(waiting_, [&](const std::shared_ptr<ServedModel>& model) {
+    std::vector<Dropped> calls;
+    alarm = std::min(alarm, model->line_.DropStopped(now, calls));
+    if (!calls.empty()) dropped.push_back({model, std::move(calls)});
+    return model->line_.empty();
+  });
+  return alarm;
 }
 
 }  // namespace stator

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <list>
 #include <memory>
 #include <vector>
 
@@ -10,49 +8,43 @@
 
 namespace stator {
 
-// For each model.
-struct QueueLimits {
-  size_t max_size = 1024;
-  size_t max_bytes = size_t{1} << 30;
-};
-
-// Whoever holds a job must finish its call.
-struct Job {
+// What a worker runs next. Using one again makes taking free of allocation.
+struct Batch {
   std::shared_ptr<ServedModel> model;
-  ValidRequest request;
-  Call* call;
+  std::vector<Job> jobs;
+  int64_t expected_nanos = 0;
 };
 
-// The requests that wait for a worker: a bounded line for each model, and the lines take turns.
-// Keeps the models' depth gauges. Not thread-safe.
+struct DroppedCalls {
+  std::shared_ptr<ServedModel> model;
+  std::vector<Dropped> calls;
+};
+
+// The lines of all models, and whose turn it is: that of the model which has had the least time on
+// the workers. Time that a model did not ask for is not saved up. Reads no clock. Not thread-safe.
 class RequestQueue {
  public:
-  explicit RequestQueue(const QueueLimits& limits) : limits_(limits) {}
+  RequestQueue(const QueueLimits& limits, int workers) : limits_(limits), workers_(workers) {}
 
-  bool empty() const { return lines_.empty(); }
+  bool empty() const { return waiting_.empty(); }
 
-  // UNAVAILABLE if the job would take its model's line over a limit.
-  absl::Status Push(const Job& job);
-  // The queue must not be empty.
-  Job Pop();
+  // As WaitingLine::Push().
+  absl::StatusOr<int64_t> Push(const std::shared_ptr<ServedModel>& model, const Job& job,
+                               int64_t now);
 
-  // Takes out the jobs that are cancelled, or expired at `now_nanos`.
-  std::vector<Job> TakeStopped(int64_t now_nanos);
-  // The largest int64_t if no job has a deadline.
-  int64_t EarliestDeadline() const;
+  // Fills `batch`, which has no model, if one may run now. Otherwise returns when one will, unless
+  // the queue changes first. Done() follows each batch, with the time that it took.
+  int64_t Take(int64_t now, bool may_wait, Batch& batch);
+  static void Done(const Batch& batch, int64_t nanos);
+
+  // As WaitingLine::DropStopped().
+  int64_t DropStopped(int64_t now, std::vector<DroppedCalls>& dropped);
 
  private:
-  struct Line {
-    ModelMetrics* metrics;  // Identifies the model, which the jobs keep alive.
-    std::deque<Job> jobs;
-    size_t bytes = 0;
-
-    void PublishDepth() const { metrics->queue_depth.Set(std::ssize(jobs)); }
-  };
-
   QueueLimits limits_;
-  std::list<Line> lines_;  // None is empty. The first is served next.
-  std::list<Line> spare_;  // Emptied lines, so that sparse traffic does not build one per request.
+  int workers_;
+  std::vector<std::shared_ptr<ServedModel>> waiting_;  // Those whose line is not empty.
+  int64_t level_nanos_ = 0;  // The time used by the model that was served last, before that run.
 };
 
 }  // namespace stator

@@ -6,8 +6,74 @@
 #include <utility>
 
 namespace stator {
+namespace {
 
-Scheduler::Scheduler(const SchedulerOptions& options) : options_(options), queue_(options.queue) {
+void WaitUntil(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, int64_t time) {
+  if (time == kNever) {
+    changed.wait(lock);
+  } else {
+    changed.wait_for(lock, std::chrono::nanoseconds(time - NowNanos()));
+  }
+}
+
+}  // namespace
+
+// One thread of the pool, between its visits to the queue.
+class Scheduler::Worker {
+ public:
+  Worker(int index, const SchedulerOptions& options) : index_(index), options_(options) {}
+
+  // Finishes every call of the batch.
+  void Run(const Batch& batch) {
+    ServedModel& model = *batch.model;
+    Executor& executor = model.executors()[index_];
+    live_.clear();
+    const int64_t now = NowNanos();
+    for (const Job& job : batch.jobs) {
+      if (!FinishIfStopped(model, job, now)) live_.push_back(job);
+    }
+    if (live_.size() == 1) {
+      executor.Run(live_.front(), options_.team);
+    } else if (!live_.empty() && !executor.RunTogether(live_, options_.team)) {
+      for (const Job& job : live_) {
+        if (!FinishIfStopped(model, job, NowNanos())) executor.Run(job, options_.team);
+      }
+    }
+    if (executor.IsOutsized()) NoteOutsized(batch.model);
+  }
+
+  int64_t trim_due() const { return outsized_.empty() ? kNever : outsized_.front().due; }
+
+  void TrimOne() {
+    if (const auto model = outsized_.front().model.lock()) model->executors()[index_].Trim();
+    outsized_.erase(outsized_.begin());
+  }
+
+ private:
+  struct Outsized {
+    std::weak_ptr<ServedModel> model;
+    int64_t due;
+  };
+
+  static bool FinishIfStopped(const ServedModel& model, const Job& job, int64_t now) {
+    const absl::Status status = job.call->stop.Check(now);
+    if (!status.ok()) Ending::NeverRun(*model.metrics()).Finish(*job.call, status);
+    return !status.ok();
+  }
+
+  void NoteOutsized(const std::shared_ptr<ServedModel>& model) {
+    std::erase_if(outsized_, [&](const Outsized& entry) { return entry.model.lock() == model; });
+    outsized_.push_back({model, NowNanos() + std::chrono::nanoseconds(options_.trim_after).count()});
+  }
+
+  const int index_;
+  const SchedulerOptions& options_;
+  std::vector<Job> live_;
+  std::vector<Outsized> outsized_;  // Models whose arena here is outsized, the first due first.
+};
+
+Scheduler::Scheduler(const SchedulerOptions& options)
+    : options_(options), queue_(options.queue, options.workers) {
   for (int worker = 0; worker < options.workers; ++worker) {
     workers_.emplace_back([this, worker] { Work(worker); });
   }
@@ -25,28 +91,24 @@ Scheduler::~Scheduler() {
   timer_.join();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's pointer may end with its call.
 void Scheduler::Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call) {
-  const Ending refusal = Ending::NeverRun(*model->metrics());
   const absl::StatusOr<ValidRequest> valid =
-      ValidRequest::Validate(model->module().signature(), request, call.storage);
-  if (!valid.ok()) {
-    refusal.Finish(call, valid.status());
-    return;
-  }
-  const Job job{std::move(model), *valid, &call};
-  if (const absl::Status status = Admit(job); !status.ok()) refusal.Finish(call, status);
+      ValidRequest::Validate(model->setup().interface, request, call.storage);
+  const absl::Status status = valid.ok() ? Admit(model, {*valid, &call}) : valid.status();
+  if (!status.ok()) Ending::NeverRun(*model->metrics()).Finish(call, status);
 }
 
-absl::Status Scheduler::Admit(const Job& job) {
+absl::Status Scheduler::Admit(const std::shared_ptr<ServedModel>& model, const Job& job) {
   const int64_t now = NowNanos();
   Lock lock(mutex_);
   if (closed_) return absl::UnavailableError("the server is shutting down");
   // Under the lock, so that a Cancel() either is seen here or finds the job in the queue.
   STATOR_RETURN_IF_ERROR(job.call->stop.Check(now));
-  STATOR_RETURN_IF_ERROR(queue_.Push(job));
+  STATOR_ASSIGN_OR_RETURN(const int64_t alarm, queue_.Push(model, job, now));
   // Clients mostly use one timeout, so a new deadline is seldom the earliest.
-  const bool is_earliest = job.call->stop.deadline_nanos < alarm_nanos_;
-  if (is_earliest) alarm_nanos_ = job.call->stop.deadline_nanos;
+  const bool is_earliest = alarm < alarm_nanos_;
+  if (is_earliest) alarm_nanos_ = alarm;
   lock.unlock();
   work_changed_.notify_one();
   if (is_earliest) alarm_changed_.notify_one();
@@ -67,60 +129,61 @@ void Scheduler::Close() {
   work_changed_.notify_all();
 }
 
-void Scheduler::Work(int worker) {
+void Scheduler::Work(int index) {
   pthread_setname_np(pthread_self(), "stator-worker");
-  Outsized outsized;
-  while (const std::optional<Job> job = NextJob(worker, outsized)) {
-    if (const absl::Status stopped = job->call->stop.Check(NowNanos()); !stopped.ok()) {
-      Ending::NeverRun(*job->model->metrics()).Finish(*job->call, stopped);
-      continue;
-    }
-    Executor& executor = job->model->executor(worker);
-    executor.Run(job->request, *job->call, options_.team);
-    const auto is_this = [&](const auto& model) { return model.lock() == job->model; };
-    if (executor.IsOutsized() && std::ranges::none_of(outsized, is_this)) {
-      outsized.push_back(job->model);
-    }
-  }
-}
-
-std::optional<Job> Scheduler::NextJob(int worker, Outsized& outsized) {
-  const auto is_wanted = [this] { return closed_ || !queue_.empty(); };
+  Worker worker(index, options_);
+  Batch batch;
   Lock lock(mutex_);
-  if (!outsized.empty() && !work_changed_.wait_for(lock, options_.trim_after, is_wanted)) {
-    lock.unlock();
-    for (const auto& entry : std::exchange(outsized, {})) {
-      if (const auto model = entry.lock()) model->executor(worker).Trim();
+  while (!closed_ || !queue_.empty()) {
+    const int64_t now = NowNanos();
+    if (now >= worker.trim_due()) {
+      lock.unlock();
+      worker.TrimOne();
+      lock.lock();
+    } else if (now >= alarm_nanos_) {
+      FinishStopped(lock);  // The timer is late, and what has timed out must not run.
+      lock.lock();
+    } else if (const int64_t due = queue_.Take(now, !closed_, batch); batch.model == nullptr) {
+      WaitUntil(work_changed_, lock, std::min(due, worker.trim_due()));
+    } else {
+      // What is left may have no worker watching it: this one may have been that.
+      const bool is_more = !queue_.empty();
+      lock.unlock();
+      if (is_more) work_changed_.notify_one();
+      worker.Run(batch);
+      const int64_t nanos = NowNanos() - now;
+      lock.lock();
+      RequestQueue::Done(batch, nanos);
+      batch.model = nullptr;
     }
-    lock.lock();
   }
-  work_changed_.wait(lock, is_wanted);
-  if (queue_.empty()) return std::nullopt;
-  return queue_.Pop();
+  work_changed_.notify_all();
 }
 
 void Scheduler::Expire() {
   pthread_setname_np(pthread_self(), "stator-timer");
   Lock lock(mutex_);
   while (!drained_) {
-    if (alarm_nanos_ == kNever) {
-      alarm_changed_.wait(lock);
-    } else if (const int64_t left = alarm_nanos_ - NowNanos(); left > 0) {
-      alarm_changed_.wait_for(lock, std::chrono::nanoseconds(left));
+    if (NowNanos() < alarm_nanos_) {
+      WaitUntil(alarm_changed_, lock, alarm_nanos_);
     } else {
       FinishStopped(lock);
       lock.lock();
-      alarm_nanos_ = queue_.EarliestDeadline();
     }
   }
 }
 
 void Scheduler::FinishStopped(Lock& lock) {
-  const int64_t now = NowNanos();
-  const std::vector<Job> stopped = queue_.TakeStopped(now);
+  std::vector<DroppedCalls> dropped;
+  // Never earlier than it was, so the timer need not be told.
+  alarm_nanos_ = queue_.DropStopped(NowNanos(), dropped);
   lock.unlock();
-  for (const Job& job : stopped) {
-    Ending::NeverRun(*job.model->metrics()).Finish(*job.call, job.call->stop.Check(now));
+  // A batch that was waiting may have lost its first request, or the queue its last.
+  if (!dropped.empty()) work_changed_.notify_one();
+  for (const auto& [model, calls] : dropped) {
+    for (const auto& [call, status] : calls) {
+      Ending::NeverRun(*model->metrics()).Finish(*call, status);
+    }
   }
 }
 

@@ -2,10 +2,8 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <limits>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <vector>
 
@@ -18,7 +16,7 @@ struct SchedulerOptions {
   QueueLimits queue;
   // Lends idle cores to large steps. Optional, and must outlive the scheduler.
   ThreadTeam* team = nullptr;
-  // How long a worker is idle before it gives back outsized arenas.
+  // How long a worker has not run a model before it gives back an outsized arena.
   std::chrono::milliseconds trim_after{1000};
 };
 
@@ -40,20 +38,17 @@ class Scheduler {
   // ends. Harmless for a call that has finished, as long as it still exists.
   void Cancel(Call& call);
 
-  // From now on requests are refused with UNAVAILABLE. Those already admitted still run.
+  // From now on requests are refused with UNAVAILABLE. Those already admitted still run, and no
+  // longer wait for batch-mates.
   void Close();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  // The models for which one worker holds an outsized arena.
-  using Outsized = std::vector<std::weak_ptr<ServedModel>>;
+  class Worker;
 
-  static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-
-  absl::Status Admit(const Job& job);
-  void Work(int worker);
-  // Waits for a job, and trims meanwhile. Returns nothing once closed and drained.
-  std::optional<Job> NextJob(int worker, Outsized& outsized);
+  absl::Status Admit(const std::shared_ptr<ServedModel>& model, const Job& job);
+  // Returns once closed and drained.
+  void Work(int index);
   // The timer thread: ends waiting requests at their deadlines, however busy the workers are.
   void Expire();
   // Releases `lock` to finish the calls.
@@ -65,7 +60,7 @@ class Scheduler {
   RequestQueue queue_;
   bool closed_ = false;
   bool drained_ = false;
-  int64_t alarm_nanos_ = kNever;  // No waiting request has an earlier deadline.
+  int64_t alarm_nanos_ = kNever;  // No waiting request has an earlier deadline or timeout.
 
   std::condition_variable work_changed_;
   std::condition_variable alarm_changed_;

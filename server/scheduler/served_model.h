@@ -2,10 +2,16 @@
 
 #include <deque>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "server/scheduler/executor.h"
 #include "server/scheduler/model_interface.h"
+#include "server/scheduler/waiting_line.h"
+
+namespace inference {
+class ModelConfig;
+}
 
 namespace stator {
 
@@ -14,13 +20,29 @@ struct ServingOptions {
   size_t max_request_memory = RuntimeOptions().memory_limit;
 };
 
+// What a configuration makes of a module.
+struct ModelSetup {
+  // With no configuration.
+  static ModelSetup Of(const Module& module) {
+    return {ModelInterface::Of(module), {.merges = module.row_independence().ok()}};
+  }
+
+  ModelInterface interface;
+  SchedulingPolicy policy;
+  std::shared_ptr<const inference::ModelConfig> config;  // As it was written. May be null.
+};
+
 // One version of a model as the server holds it: the shared module, an executor for each worker,
-// and its metrics. Requests keep it alive. Thread-safe, except that an executor belongs to its
-// worker once the first request has been submitted.
+// its place in the queue, and its metrics. Requests keep it alive. Thread-safe, except that an
+// executor belongs to its worker once the first request has been submitted.
 class ServedModel {
  public:
+  ServedModel(std::string name, std::string version, const std::shared_ptr<const Module>& module,
+              const ServingOptions& options)
+      : ServedModel(std::move(name), std::move(version), module, ModelSetup::Of(*module), options) {
+  }
   ServedModel(std::string name, std::string version, std::shared_ptr<const Module> module,
-              const ServingOptions& options);
+              ModelSetup setup, const ServingOptions& options);
 
   // Runs every executor once on made-up inputs; call it before any request. An error means only
   // that the model accepted none of them, and it can be served all the same.
@@ -29,21 +51,27 @@ class ServedModel {
   const std::string& name() const { return metrics_->model; }
   const std::string& version() const { return metrics_->version; }
   const Module& module() const { return *module_; }
+  const ModelSetup& setup() const { return setup_; }
   // What clients see, which may differ from the module's.
-  const Signature& signature() const { return interface_.signature; }
-  bool has_batch_dimension() const { return interface_.has_batch_dimension; }
+  const Signature& signature() const { return setup_.interface.signature; }
+  bool has_batch_dimension() const { return setup_.interface.has_batch_dimension; }
   // The names of the classes of an output of signature(). There may be fewer than classes, or none.
   std::span<const std::string> labels(int output) const {
-    return interface_.outputs[output].labels;
+    return setup_.interface.outputs[output].labels;
   }
   const std::shared_ptr<ModelMetrics>& metrics() const { return metrics_; }
-  Executor& executor(int worker) { return executors_[worker]; }
+  std::deque<Executor>& executors() { return executors_; }
 
  private:
+  friend class RequestQueue;
+
   std::shared_ptr<const Module> module_;
-  ModelInterface interface_;
+  const ModelSetup setup_;
   std::shared_ptr<ModelMetrics> metrics_;
-  std::deque<Executor> executors_;  // A runtime cannot move.
+  std::deque<Executor> executors_;  // By worker. A runtime cannot move.
+  // These two belong to the scheduler's queue.
+  WaitingLine line_;
+  int64_t used_nanos_ = 0;
 };
 
 }  // namespace stator

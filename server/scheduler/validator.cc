@@ -159,6 +159,21 @@ absl::Status AcceptOutputs(const Specs& specs, std::span<const std::string_view>
   return absl::OkStatus();
 }
 
+absl::Status CheckBatch(const Specs& specs, std::span<const ValueView> inputs, int64_t max_rows) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t rows = inputs[i].shape[0];
+    if (rows > max_rows) {
+      return Invalid("input ", Quoted(specs[i].name), ": expected a batch of at most ", max_rows,
+                     " (max_batch_size), received ", rows);
+    }
+    if (rows != inputs[0].shape[0]) {
+      return Invalid("input ", Quoted(specs[i].name), ": expected a batch of ", inputs[0].shape[0],
+                     " like input ", Quoted(specs[0].name), ", received ", rows);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ValidRequest> ValidRequest::Validate(const Signature& signature,
@@ -169,6 +184,18 @@ absl::StatusOr<ValidRequest> ValidRequest::Validate(const Signature& signature,
   size_t bytes = 0;
   for (const ValueView& input : storage.inputs_) bytes += input.bytes;
   return ValidRequest(storage, std::max(bytes, request.message_bytes));
+}
+
+absl::StatusOr<ValidRequest> ValidRequest::Validate(const ModelInterface& interface,
+                                                    const RequestView& request,
+                                                    RequestStorage& storage) {
+  STATOR_ASSIGN_OR_RETURN(const ValidRequest valid, Validate(interface.signature, request, storage));
+  if (interface.max_batch_size != 0) {
+    STATOR_RETURN_IF_ERROR(
+        CheckBatch(interface.signature.inputs, storage.inputs_, interface.max_batch_size));
+  }
+  interface.ReshapeInputs(storage.inputs_);
+  return valid;
 }
 
 }  // namespace stator

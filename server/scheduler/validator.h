@@ -9,6 +9,7 @@
 
 #include "runtime/core/tensor.h"
 #include "runtime/exec/signature.h"
+#include "server/scheduler/model_interface.h"
 
 namespace stator {
 
@@ -49,12 +50,15 @@ class ValidRequest {
   // names that a file gives them are only hints.
   static absl::StatusOr<ValidRequest> Validate(const Signature& signature,
                                                const RequestView& request, RequestStorage& storage);
+  // The same against what a configuration promises clients. The result has the module's shapes.
+  static absl::StatusOr<ValidRequest> Validate(const ModelInterface& interface,
+                                               const RequestView& request, RequestStorage& storage);
 
   // In the signature's order.
   std::span<const ValueView> inputs() const { return storage_->inputs_; }
   // Indices into the signature's outputs, in the order that the client wants them.
   std::span<const int> outputs() const { return storage_->outputs_; }
-  // The memory that it holds while it waits.
+  // The memory that it holds while it waits. Unlike the rest, valid after its call has ended.
   size_t bytes() const { return bytes_; }
   // The leading dimension of the first input, or 1 if there is none.
   int64_t rows() const {

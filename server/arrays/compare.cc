@@ -1,4 +1,4 @@
-#include "server/cli/compare.h"
+#include "server/arrays/compare.h"
 
 #include <algorithm>
 #include <bit>

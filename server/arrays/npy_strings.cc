@@ -1,4 +1,4 @@
-#include "server/cli/npy_strings.h"
+#include "server/arrays/npy_strings.h"
 
 #include <algorithm>
 #include <cstring>

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "server/cli/npz.h"
+#include "server/arrays/npz.h"
 
 namespace stator {
 

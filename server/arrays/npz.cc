@@ -1,4 +1,4 @@
-#include "server/cli/npz.h"
+#include "server/arrays/npz.h"
 
 #include <zip.h>
 
@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-#include "server/cli/npy.h"
+#include "server/arrays/npy.h"
 
 namespace stator {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/cli/npy.h"
+#include "server/arrays/npy.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "server/cli/npy_header.h"
-#include "server/cli/npy_strings.h"
+#include "server/arrays/npy_header.h"
+#include "server/arrays/npy_strings.h"
 
 namespace stator {
 namespace {

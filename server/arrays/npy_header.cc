@@ -1,4 +1,4 @@
-#include "server/cli/npy_header.h"
+#include "server/arrays/npy_header.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,0 +1,76 @@
+#include "server/repository/config_setup.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/repository/config_interface.h"
+
+namespace stator {
+namespace {
+
+using inference::ModelConfig;
+using inference::ModelInstanceGroup;
+
+QueuePolicy QueuePolicyFrom(const inference::ModelQueuePolicy& written) {
+  return {.max_size = written.max_queue_size(),
+          .timeout_micros = written.default_timeout_microseconds(),
+          .client_sets_timeout = written.allow_timeout_override(),
+          .timeout_demotes = written.timeout_action() == inference::ModelQueuePolicy::DELAY};
+}
+
+// Returns 0 for no cap. A count of GPU instances says nothing about how many cores to use.
+int64_t ConcurrencyOf(const ModelConfig& config) {
+  int64_t count = 0;
+  for (const ModelInstanceGroup& group : config.instance_group()) {
+    if (group.passive() || group.kind() == ModelInstanceGroup::KIND_GPU || !group.gpus().empty()) {
+      continue;
+    }
+    if (group.count() == 0) return 0;
+    count += group.count();
+  }
+  return count;
+}
+
+SchedulingPolicy PolicyFrom(const ModelConfig& config, const Module& module) {
+  const inference::ModelDynamicBatching& batching = config.dynamic_batching();
+  SchedulingPolicy policy{.merges = CheckBatched(config, module).ok(),
+                          .max_delay_micros = batching.max_queue_delay_microseconds(),
+                          .keeps_order = batching.preserve_ordering(),
+                          .priority_levels = batching.priority_levels(),
+                          .default_queue = QueuePolicyFrom(batching.default_queue_policy())};
+  for (const int32_t rows : batching.preferred_batch_size()) {
+    policy.preferred_rows.push_back(rows);
+    policy.max_rows = std::max<int64_t>(policy.max_rows, rows);
+  }
+  std::ranges::sort(policy.preferred_rows);
+  if (config.max_batch_size() > 0) policy.max_rows = config.max_batch_size();
+  // Two runs at once could end in either order.
+  if (const int64_t cap = policy.keeps_order ? 1 : ConcurrencyOf(config); cap > 0) {
+    policy.max_concurrency = static_cast<int>(std::min<int64_t>(cap, policy.max_concurrency));
+  }
+  if (policy.priority_levels != 0) policy.default_level = batching.default_priority_level();
+  for (const auto& [level, written] : batching.priority_queue_policy()) {
+    if (level != 0) policy.queue_by_level[level] = QueuePolicyFrom(written);
+  }
+  return policy;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelSetup> SetupFrom(std::shared_ptr<const ModelConfig> config,
+                                     const Module& module, const std::filesystem::path& folder) {
+  STATOR_ASSIGN_OR_RETURN(ModelInterface interface, InterfaceFrom(*config, module, folder));
+  SchedulingPolicy policy = PolicyFrom(*config, module);
+  return ModelSetup{std::move(interface), std::move(policy), std::move(config)};
+}
+
+absl::Status CheckBatched(const ModelConfig& config, const Module& module) {
+  STATOR_RETURN_IF_ERROR(module.row_independence());
+  if (config.max_batch_size() == 1) return Invalid("its max_batch_size is 1");
+  if (IsComplete(config) && !config.has_dynamic_batching()) {
+    return Invalid("its configuration lists inputs and outputs, and has no dynamic_batching");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace stator

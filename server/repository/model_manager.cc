@@ -1,0 +1,199 @@
+#include "server/repository/model_manager.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/log.h"
+#include "server/repository/loader.h"
+
+namespace stator {
+namespace {
+
+absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
+
+}  // namespace
+
+ModelManager::ModelManager(ManagerOptions options, Catalog& catalog, Readiness& readiness,
+                           std::function<void(const ServedModel&)> on_ready)
+    : options_(std::move(options)),
+      repositories_(options_.repositories, options_.model_file),
+      readiness_(readiness),
+      context_{repositories_, catalog, std::bind_front(&ModelManager::MakeVersion, this),
+               std::move(on_ready)},
+      loaders_("stator-load", options_.load_threads) {}
+
+ModelManager::~ModelManager() {
+  Close();
+  if (poller_.joinable()) poller_.join();
+}
+
+absl::Status ModelManager::Start() {
+  STATOR_ASSIGN_OR_RETURN(const Names names, FirstModels());
+  const std::vector<absl::Status> results =
+      ForEach(names, [](Lifecycle& model) { return model.Load(""); });
+  Names failed;
+  std::string causes;
+  auto status = results.begin();
+  for (auto name = names.begin(); name != names.end(); ++name, ++status) {
+    // A folder that only looked like a model is no error, unless it was asked for.
+    const bool is_stray =
+        absl::IsNotFound(*status) && std::ranges::count(options_.load_models, *name) == 0;
+    if (status->ok() || is_stray) continue;
+    failed.insert(*name);
+    causes += Cat("\nmodel ", Quoted(*name), ": ", status->message());
+  }
+  if (!failed.empty()) {
+    causes = Cat("cannot load ", failed.size(), " of ", names.size(), " models:", causes);
+    if (options_.exit_on_error) return Invalid(causes);
+    LogError(causes);
+  } else if (options_.mode == ControlMode::kNone && context_.catalog.All().empty()) {
+    return Invalid("no models in ", options_.repositories.front().string(),
+                   ": expected NAME/VERSION/", kModelFile);
+  }
+  const std::lock_guard lock(mutex_);
+  if (options_.strict_readiness) missing_ = std::move(failed);
+  readiness_.SetModelsReady(missing_.empty());
+  if (options_.mode == ControlMode::kPoll) poller_ = std::thread([this] { KeepPolling(); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ModelManager::Names> ModelManager::FirstModels() const {
+  Repositories::Listing listing = repositories_.List();
+  STATOR_RETURN_IF_ERROR(listing.status);
+  Names asked(options_.load_models.begin(), options_.load_models.end());
+  if (options_.mode != ControlMode::kExplicit || asked.erase("*") != 0) asked.merge(listing.names);
+  if (!options_.model_file.empty()) asked.insert(SourceOfFile(options_.model_file).name);
+  return asked;
+}
+
+void ModelManager::Close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
+}
+
+std::vector<IndexEntry> ModelManager::Index() {
+  const Names on_disk = repositories_.List().names;
+  std::map<std::string, std::vector<IndexEntry>> by_name;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [name, model] : models_) by_name[name] = model->Describe();
+  }
+  for (const std::string& name : on_disk) {
+    if (by_name[name].empty()) by_name[name] = {{name, "", ModelState::kUnavailable, "unloaded"}};
+  }
+  std::vector<IndexEntry> index;
+  for (const auto& [name, entries] : by_name) index.insert(index.end(), entries.begin(), entries.end());
+  return index;
+}
+
+absl::Status ModelManager::Load(std::string_view name, std::string_view config_json) {
+  STATOR_RETURN_IF_ERROR(CheckExplicit());
+  const auto load = [json = std::string(config_json)](Lifecycle& model) { return model.Load(json); };
+  absl::Status status = ForEach({std::string(name)}, load).front();
+  if (status.ok()) return status;
+  status = Within(Cat("cannot load model ", Quoted(name)), status);
+  LogError(std::string(status.message()));
+  return status;
+}
+
+absl::Status ModelManager::Unload(std::string_view name) {
+  STATOR_RETURN_IF_ERROR(CheckExplicit());
+  const auto unload = [](Lifecycle& model) {
+    model.Unload();
+    return absl::OkStatus();
+  };
+  return ForEach({std::string(name)}, unload).front();
+}
+
+absl::Status ModelManager::CheckExplicit() const {
+  if (options_.mode == ControlMode::kExplicit) return absl::OkStatus();
+  return absl::UnavailableError("loading and unloading need --model-control-mode explicit");
+}
+
+absl::StatusOr<std::shared_ptr<ServedModel>> ModelManager::MakeVersion(const Survey& survey,
+                                                                       const VersionFiles& files) {
+  STATOR_ASSIGN_OR_RETURN(std::unique_ptr<ServedModel> made,
+                          LoadVersion(survey, files, options_.serving));
+  // The last to let go is usually a request, whose thread has no time to unmap gigabytes.
+  const auto free_later = [reaper = std::weak_ptr(reaper_)](ServedModel* model) {
+    if (const auto threads = reaper.lock()) {
+      threads->Post([model] { delete model; });
+    } else {
+      delete model;
+    }
+  };
+  return std::shared_ptr<ServedModel>(made.release(), free_later);
+}
+
+std::vector<absl::Status> ModelManager::ForEach(const Names& names, const Step& step) {
+  // Shared, as the tasks outlive a wait that Close() cuts short. Guarded by `mutex_`.
+  struct Progress {
+    std::vector<absl::Status> results;
+    size_t left;
+  };
+  const auto progress =
+      std::make_shared<Progress>(Progress{std::vector(names.size(), ShuttingDown()), names.size()});
+  size_t index = 0;
+  for (const std::string& name : names) {
+    loaders_.Post([this, name, step, progress, at = index++] {
+      const absl::Status status = Take(name, step);
+      const std::lock_guard lock(mutex_);
+      progress->results[at] = status;
+      if (--progress->left == 0) changed_.notify_all();
+    });
+  }
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return closed_ || progress->left == 0; });
+  return progress->results;
+}
+
+absl::Status ModelManager::Take(const std::string& name, const Step& step) {
+  std::unique_lock lock(mutex_);
+  if (closed_) return ShuttingDown();
+  std::shared_ptr<Lifecycle>& entry = models_[name];
+  if (entry == nullptr) entry = std::make_shared<Lifecycle>(name, context_);
+  std::shared_ptr<Lifecycle> model = entry;
+  lock.unlock();
+  absl::Status status = step(*model);
+  const bool is_served = !context_.catalog.Versions(name).empty();
+  const bool is_gone = !is_served && absl::IsNotFound(repositories_.Locate(name).status());
+  lock.lock();
+  // Clients choose names, so only those of real models are kept. The count cannot rise meanwhile.
+  if (is_gone && model.use_count() == 2 && context_.catalog.Versions(name).empty()) {
+    models_.erase(name);
+  }
+  if ((is_served || (status.ok() && !model->has_failed())) && missing_.erase(name) != 0) {
+    readiness_.SetModelsReady(missing_.empty());
+  }
+  model.reset();  // Under the lock, for that count.
+  return status;
+}
+
+void ModelManager::KeepPolling() {
+  pthread_setname_np(pthread_self(), "stator-poll");
+  // How long files must stand still to count as copied.
+  const auto settle = std::min(options_.poll_period, std::chrono::milliseconds(1000));
+  const auto poll = [](Lifecycle& model) {
+    return model.Poll() ? absl::AbortedError("unsettled") : absl::OkStatus();
+  };
+  absl::Status last_scan;
+  std::unique_lock lock(mutex_);
+  for (auto pause = options_.poll_period; !changed_.wait_for(lock, pause, [&] { return closed_; });) {
+    Names names;
+    for (const auto& [name, model] : models_) names.insert(name);
+    lock.unlock();
+    Repositories::Listing listing = repositories_.List();
+    if (std::exchange(last_scan, listing.status) != listing.status && !listing.status.ok()) {
+      LogError(std::string(listing.status.message()));
+    }
+    names.merge(listing.names);
+    const bool is_settled = std::ranges::all_of(ForEach(names, poll), &absl::Status::ok);
+    pause = is_settled ? options_.poll_period : settle;
+    lock.lock();
+  }
+}
+
+}  // namespace stator

@@ -1,0 +1,87 @@
+#include "server/scheduler/stacker.h"
+
+#include <algorithm>
+
+#include "runtime/core/strings.h"
+
+namespace stator {
+
+bool CanStack(const ValidRequest& a, const ValidRequest& b) {
+  if (a.inputs().empty() || a.rows() == 0 || b.rows() == 0) return false;
+  for (size_t i = 0; i < a.inputs().size(); ++i) {
+    const Shape& first = a.inputs()[i].shape;
+    const Shape& second = b.inputs()[i].shape;
+    // Inputs with different numbers of rows are an error, or else a broadcast.
+    if (first[0] != a.rows() || second[0] != b.rows()) return false;
+    if (!std::ranges::equal(first.dims().subspan(1), second.dims().subspan(1))) return false;
+  }
+  return true;
+}
+
+Stacker::Stacker(const Signature& signature)
+    : inputs_(signature.inputs.size()),
+      input_blocks_(signature.inputs.size()),
+      output_blocks_(signature.outputs.size()) {}
+
+std::span<const ValueView> Stacker::Stack(std::span<const Job> jobs) {
+  int64_t rows = 0;
+  for (const Job& job : jobs) rows += job.request.rows();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    ValueView& whole = inputs_[i] = jobs.front().request.inputs()[i];
+    whole.shape.Set(0, rows);
+    whole.bytes = 0;
+    for (const Job& job : jobs) whole.bytes += job.request.inputs()[i].bytes;
+    char* next = Reserve(input_blocks_[i], whole.bytes);
+    whole.data = next;
+    if (whole.type.is_plain()) {
+      for (const Job& job : jobs) {
+        next = std::ranges::copy(job.request.inputs()[i].as<char>(), next).out;
+      }
+      continue;
+    }
+    StringsWriter writer(next, whole.shape.elements());
+    for (const Job& job : jobs) {
+      const StringsView strings(job.request.inputs()[i]);
+      for (int64_t element = 0; element < strings.size(); ++element) writer.Append(strings[element]);
+    }
+  }
+  return inputs_;
+}
+
+ValueView Stacker::Rows(const ValueView& whole, int index, int64_t first, int64_t count) {
+  ValueView part = whole;
+  part.shape.Set(0, count);
+  if (whole.type.is_plain()) {
+    const size_t row_bytes = whole.bytes / whole.shape[0];
+    part.data = whole.as<char>().data() + first * row_bytes;
+    part.bytes = count * row_bytes;
+    return part;
+  }
+  const StringsView strings(whole);
+  const int64_t begin = first * (strings.size() / whole.shape[0]);
+  const int64_t end = begin + part.shape.elements();
+  part.bytes = 0;
+  for (int64_t i = begin; i < end; ++i) part.bytes += StringsWriter::SizeOf(strings[i]);
+  char* const block = Reserve(output_blocks_[index], part.bytes);
+  StringsWriter writer(block, end - begin);
+  for (int64_t i = begin; i < end; ++i) writer.Append(strings[i]);
+  part.data = block;
+  return part;
+}
+
+void Stacker::Trim() {
+  for (Block& block : input_blocks_) block = Block();
+  for (Block& block : output_blocks_) block = Block();
+  held_bytes_ = 0;
+}
+
+char* Stacker::Reserve(Block& block, size_t bytes) {
+  if (block.size() < bytes) {
+    Block larger(bytes + bytes / 4);
+    held_bytes_ += larger.size() - block.size();
+    block.swap(larger);
+  }
+  return block.data();
+}
+
+}  // namespace stator

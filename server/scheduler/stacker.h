@@ -1,0 +1,43 @@
+// Joining requests along their first axis, and cutting the outputs apart again.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/exec/signature.h"
+#include "server/scheduler/call.h"
+
+namespace stator {
+
+// Whether both have rows, as many in each of their inputs, and agree in every other dimension.
+// Nothing is ever padded. The model must be one whose inputs all have a first axis.
+bool CanStack(const ValidRequest& a, const ValidRequest& b);
+
+// Holds the buffers, which only grow, so a batch like an earlier one allocates nothing. Not
+// thread-safe.
+class Stacker {
+ public:
+  explicit Stacker(const Signature& signature);
+
+  // The inputs of one run for all `jobs`, which CanStack(). Valid until the next call.
+  std::span<const ValueView> Stack(std::span<const Job> jobs);
+  // Some rows of `whole`, which is the module's output of this `index`. Valid until the next call
+  // for that output.
+  ValueView Rows(const ValueView& whole, int index, int64_t first, int64_t count);
+
+  size_t held_bytes() const { return held_bytes_; }
+  void Trim();
+
+ private:
+  using Block = std::vector<char>;
+
+  char* Reserve(Block& block, size_t bytes);
+
+  std::vector<ValueView> inputs_;
+  std::vector<Block> input_blocks_;
+  std::vector<Block> output_blocks_;  // Only for strings; other rows are used where they lie.
+  size_t held_bytes_ = 0;
+};
+
+}  // namespace stator

@@ -1,0 +1,187 @@
+#include "server/scheduler/waiting_line.h"
+
+#include <iterator>
+
+#include "server/scheduler/stacker.h"
+
+namespace stator {
+namespace {
+
+// A run this long has gained nearly all that batching can give. A longer one would only keep its
+// first request, and other models, waiting.
+constexpr double kLongestBatchNanos = 50e6;
+// Bounds the copy of a batch's inputs, which --max-request-memory does not cover.
+constexpr size_t kMaxBatchBytes = size_t{64} << 20;
+// Bounds the search for batch-mates, which holds the scheduler's lock.
+constexpr int kMaxPassedOver = 128;
+
+int64_t After(int64_t time, uint64_t micros) {
+  constexpr uint64_t kCentury = uint64_t{100} * 365 * 24 * 3600 * 1'000'000;
+  return time + static_cast<int64_t>(std::min(micros, kCentury)) * 1000;
+}
+
+uint64_t TimeoutOf(const QueuePolicy& policy, const Call& call) {
+  const uint64_t asked = policy.client_sets_timeout ? call.timeout_micros : 0;
+  if (asked == 0 || policy.timeout_micros == 0) return std::max(asked, policy.timeout_micros);
+  return std::min(asked, policy.timeout_micros);
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> WaitingLine::Push(const Job& job, const QueueLimits& limits, int64_t now) {
+  const uint64_t asked = job.call->priority;
+  const uint64_t level =
+      asked == 0 || asked > policy_.priority_levels ? policy_.default_level : asked;
+  STATOR_RETURN_IF_ERROR(CheckRoom(job, level, limits));
+  const uint64_t timeout = TimeoutOf(PolicyOf(level), *job.call);
+  const Entry entry{job, level, false, now, timeout == 0 ? kNever : After(now, timeout)};
+  if (spare_.empty()) {
+    spare_.push_back(entry);
+  } else {
+    spare_.front() = entry;
+  }
+  Place(spare_, spare_.begin());
+  bytes_ += job.request.bytes();
+  depth_.Set(std::ssize(entries_));
+  return entry.alarm();
+}
+
+absl::Status WaitingLine::CheckRoom(const Job& job, uint64_t level,
+                                    const QueueLimits& limits) const {
+  if (entries_.size() >= limits.max_size) {
+    return absl::UnavailableError(
+        Cat("the queue is full: ", entries_.size(), " requests are waiting (--max-queue-size)"));
+  }
+  if (job.request.bytes() > limits.max_bytes - bytes_) {
+    return absl::UnavailableError(Cat("the queue is full: it holds ", bytes_, " of ",
+                                      limits.max_bytes, " bytes, and the request has ",
+                                      job.request.bytes(), " (--max-queue-bytes)"));
+  }
+  const size_t most = PolicyOf(level).max_size;
+  if (most != 0 && entries_.size() >= most &&
+      std::cmp_greater_equal(std::ranges::count(entries_, level, &Entry::level), most)) {
+    return absl::UnavailableError(Cat("the queue is full: ", most, " requests are waiting",
+                                      level == 0 ? "" : Cat(" at priority ", level),
+                                      " (max_queue_size)"));
+  }
+  return absl::OkStatus();
+}
+
+int64_t WaitingLine::Plan(int workers, int64_t now, bool may_wait) {
+  if (running_batches_ >= policy_.max_concurrency) return kNever;
+  const std::vector<int64_t>& preferred = policy_.preferred_rows;
+  if (preferred.empty() && policy_.max_delay_micros == 0) {
+    // An equal share of all that is outstanding leaves as much for each of the other workers.
+    const size_t sharers = std::min(workers, policy_.max_concurrency);
+    Gather((entries_.size() + running_jobs_ + sharers - 1) / sharers, affordable_bytes_);
+    return now;
+  }
+  const Gathered batch = Gather(entries_.size(), kMaxBatchBytes);
+  const int64_t due = After(batch.oldest, policy_.max_delay_micros);
+  const bool is_overdue = policy_.max_delay_micros != 0 && now >= due;
+  if (batch.preferred_count != 0 && !is_overdue) {
+    planned_.resize(batch.preferred_count);
+    return now;
+  }
+  const bool can_gain = !batch.is_full && (preferred.empty() || batch.rows < preferred.back());
+  return may_wait && can_gain ? due : now;
+}
+
+WaitingLine::Gathered WaitingLine::Gather(size_t max_jobs, size_t max_bytes) {
+  const ValidRequest& first = entries_.front().job.request;
+  Gathered batch;
+  size_t bytes = 0;
+  int passed_over = 0;
+  planned_.clear();
+  for (auto entry = entries_.begin(); entry != entries_.end() && !batch.is_full; ++entry) {
+    const ValidRequest& request = entry->job.request;
+    if (planned_.empty()) {
+      batch.is_full = !policy_.merges || !CanStack(first, first);
+    } else if (!CanStack(first, request)) {
+      batch.is_full = policy_.keeps_order || ++passed_over == kMaxPassedOver;
+      continue;
+    } else if (planned_.size() >= max_jobs || batch.rows + request.rows() > policy_.max_rows ||
+               bytes + request.bytes() > max_bytes) {
+      batch.is_full = true;
+      continue;
+    }
+    planned_.push_back(entry);
+    bytes += request.bytes();
+    batch.rows += request.rows();
+    batch.oldest = std::min(batch.oldest, entry->queued_at);
+    batch.is_full |= batch.rows >= policy_.max_rows;
+    if (std::ranges::binary_search(policy_.preferred_rows, batch.rows)) {
+      batch.preferred_count = planned_.size();
+    }
+  }
+  return batch;
+}
+
+void WaitingLine::Take(std::vector<Job>& batch) {
+  batch.clear();
+  for (const Entries::iterator entry : planned_) {
+    batch.push_back(entry->job);
+    Remove(entry);
+  }
+  ++running_batches_;
+  running_jobs_ += batch.size();
+}
+
+void WaitingLine::Done(std::span<const Job> batch, int64_t nanos) {
+  --running_batches_;
+  running_jobs_ -= batch.size();
+  last_run_nanos_ = nanos;
+  // A model whose cost is mostly fixed seems dear at first, and cheaper with each larger batch.
+  double bytes = 0;
+  for (const Job& job : batch) bytes += static_cast<double>(job.request.bytes());
+  affordable_bytes_ = static_cast<size_t>(
+      std::min<double>(bytes * kLongestBatchNanos / static_cast<double>(nanos + 1), kMaxBatchBytes));
+}
+
+int64_t WaitingLine::DropStopped(int64_t now, std::vector<Dropped>& dropped) {
+  int64_t alarm = kNever;
+  Entries demoted;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    absl::Status status = entry->job.call->stop.Check(now);
+    if (status.ok() && now >= entry->times_out_at) {
+      if (PolicyOf(entry->level).timeout_demotes) {
+        entry->demoted = true;
+        entry->times_out_at = kNever;
+        demoted.splice(demoted.end(), entries_, entry);
+      } else {
+        status = absl::UnavailableError(Cat("the request's timeout expired after ",
+                                            (entry->times_out_at - entry->queued_at) / 1000,
+                                            " microseconds in the queue"));
+      }
+    }
+    if (status.ok()) {
+      alarm = std::min(alarm, entry->alarm());
+    } else {
+      dropped.push_back({entry->job.call, std::move(status)});
+      Remove(entry);
+    }
+  }
+  while (!demoted.empty()) Place(demoted, demoted.begin());
+  depth_.Set(std::ssize(entries_));
+  return alarm;
+}
+
+const QueuePolicy& WaitingLine::PolicyOf(uint64_t level) const {
+  const auto own = policy_.queue_by_level.find(level);
+  return own == policy_.queue_by_level.end() ? policy_.default_queue : own->second;
+}
+
+void WaitingLine::Place(Entries& from, Entries::iterator entry) {
+  auto behind = entries_.end();
+  while (behind != entries_.begin() && std::prev(behind)->rank() > entry->rank()) --behind;
+  entries_.splice(behind, from, entry);
+}
+
+void WaitingLine::Remove(Entries::iterator entry) {
+  bytes_ -= entry->job.request.bytes();
+  spare_.splice(spare_.begin(), entries_, entry);
+  depth_.Set(std::ssize(entries_));
+}
+
+}  // namespace stator
