@@ -1,6 +1,7 @@
 // A real server and client on loopback, and the metrics that their traffic leaves.
 #include <future>
 #include <limits>
+#include <random>
 
 #include "gmock/gmock.h"
 #include "grpcpp/create_channel.h"
@@ -10,9 +11,9 @@
 #include "prometheus/text_serializer.h"
 #include "proto/health.grpc.pb.h"
 #include "proto/inference.grpc.pb.h"
-#include "server/frontend/grpc_frontend.h"
+#include "server/frontend/grpc/stream.h"
 #include "server/metrics/endpoint.h"
-#include "tests/server/fixtures.h"
+#include "tests/server/frontend/frontend_fixture.h"
 
 namespace stator {
 namespace {
@@ -22,13 +23,10 @@ using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 using inference::ModelInferRequest;
 using inference::ModelInferResponse;
+using inference::ModelStreamInferResponse;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Stub = inference::GRPCInferenceService::Stub;
-
-std::string BytesOf(const Tensor& tensor) {
-  return {tensor.as<char>().begin(), tensor.as<char>().end()};
-}
 
 ModelInferRequest RequestFor(const std::string& model, const Tensor& x) {
   ModelInferRequest request;
@@ -41,31 +39,21 @@ ModelInferRequest RequestFor(const std::string& model, const Tensor& x) {
   return request;
 }
 
-class GrpcTest : public testing::Test {
- protected:
-  void SetUp() override { Start({.polling_threads = 2}); }
+ModelInferRequest LoopOf(int64_t trips) {
+  return RequestFor("loop", Tensor::Of<int64_t>(DType::kI64, {}, {trips}));
+}
 
-  void Start(const GrpcOptions& options) {
-    frontend_.reset();
-    scheduler_.emplace(SchedulerOptions{.queue = {.max_size = 1}});
-    model_ = Publish("m", DoublingModule());
-    frontend_ = GrpcFrontend::Start(options, catalog_, *scheduler_).value();
+class GrpcTest : public FrontendTest {
+ protected:
+  void Start() override {
+    FrontendTest::Start();
+    collector_->Add(model_->metrics());
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    channel_ = grpc::CreateCustomChannel(Cat("ipv4:127.0.0.1:", frontend_->port()),
+    channel_ = grpc::CreateCustomChannel("ipv4:" + frontends_->grpc_address(),
                                          grpc::InsecureChannelCredentials(), arguments);
     stub_ = inference::GRPCInferenceService::NewStub(channel_);
-  }
-
-  void TearDown() override { gate_.Open(); }
-
-  std::shared_ptr<ServedModel> Publish(const std::string& name,
-                                       std::shared_ptr<const Module> module) {
-    auto model = std::make_shared<ServedModel>(name, "3", std::move(module), ServingOptions());
-    collector_->Add(model->metrics());
-    catalog_.Publish(model);
-    return model;
   }
 
   template <class Request, class Response>
@@ -85,11 +73,6 @@ class GrpcTest : public testing::Test {
       ModelInferResponse response;
       return stub_->ModelInfer(&context, request, &response).error_code();
     });
-  }
-
-  void OccupyWorker() {
-    blocker_.SubmitTo(*scheduler_, model_);
-    gate_.WaitForArrivals(1);
   }
 
   std::string Page() const { return prometheus::TextSerializer().Serialize(collector_->Collect()); }
@@ -112,17 +95,11 @@ class GrpcTest : public testing::Test {
     gate_.Open();
     EXPECT_THAT(Ask(&Stub::ModelInfer, good_).raw_output_contents(),
                 ElementsAre(BytesOf(Row(2, 4)), BytesOf(Row(-1, -2))));
-    EXPECT_EQ(Metric("stator_queue_depth"), 0);
+    EXPECT_TRUE(Eventually([&] { return Waiting() == 0; }));
   }
 
   const ModelInferRequest good_ = RequestFor("m", Row(1, 2));
-  Gate gate_;
-  TestCall blocker_{Row(), &gate_};
-  Catalog catalog_;
   std::shared_ptr<MetricsCollector> collector_ = std::make_shared<MetricsCollector>();
-  std::shared_ptr<ServedModel> model_;
-  std::optional<Scheduler> scheduler_;
-  std::unique_ptr<GrpcFrontend> frontend_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<Stub> stub_;
   std::string last_error_;
@@ -169,6 +146,14 @@ TEST_F(GrpcTest, CarriesMessagesBeyondTheDefaultLimit) {
   const ModelInferResponse response = Ask(&Stub::ModelInfer, RequestFor("echo", large));
   ASSERT_EQ(response.raw_output_contents_size(), 1);
   EXPECT_TRUE(response.raw_output_contents(0) == BytesOf(large));
+}
+
+TEST_F(GrpcTest, AnOversizedMessageIsRefused) {
+  options_.limits.max_request_bytes = 1000;
+  Start();
+  const Tensor large(DType::kF32, {500, 2}, std::string(4000, '\0'));
+  Ask(&Stub::ModelInfer, RequestFor("m", large), grpc::RESOURCE_EXHAUSTED);
+  ExpectStillServes();
 }
 
 TEST_F(GrpcTest, ReturnsAProfileWhosePhasesAddUp) {
@@ -237,41 +222,249 @@ TEST_F(GrpcTest, ADeadlineEndsAWaitingRequest) {
   ExpectStillServes();
 }
 
-TEST_F(GrpcTest, ShutdownReportsNotReadyAndThenDrains) {
-  const auto health = Health::NewStub(channel_);
-  grpc::ClientContext watch_context;
-  const auto watch = health->Watch(&watch_context, {});
-  HealthCheckResponse status;
-  EXPECT_TRUE(watch->Read(&status));
-  EXPECT_EQ(status.status(), HealthCheckResponse::SERVING);
+TEST_F(GrpcTest, PriorityAndTimeoutReachTheQueue) {
+  queue_ = {};
+  Start();
+  model_ = Configured("m", "3", DoublingModule(), R"(dynamic_batching {
+      priority_levels: 2 default_priority_level: 2
+      priority_queue_policy { key: 1 value { max_queue_size: 1 } }
+      default_queue_policy { allow_timeout_override: true default_timeout_microseconds: 600000000 }
+  })");
+  catalog_.Publish(model_);
+  OccupyWorker();
+  ModelInferRequest request = good_;
+  (*request.mutable_parameters())["timeout"].set_int64_param(1000);
+  Ask(&Stub::ModelInfer, request, grpc::UNAVAILABLE);
+  request = good_;
+  (*request.mutable_parameters())["priority"].set_uint64_param(1);
+  grpc::ClientContext context;
+  auto urgent = InferLater(context, request);
+  EXPECT_TRUE(Eventually([&] { return Waiting() == 1; }));
+  Ask(&Stub::ModelInfer, request, grpc::UNAVAILABLE);  // Only that level is full.
+  ExpectStillServes();
+  EXPECT_EQ(urgent.get(), grpc::OK);
+}
+
+TEST_F(GrpcTest, ALoadHoldsUpNothingElse) {
+  auto load = std::async(std::launch::async, [&] {
+    grpc::ClientContext context;
+    inference::RepositoryModelLoadResponse response;
+    return stub_->RepositoryModelLoad(&context, {}, &response).error_code();
+  });
+  control_.gate.WaitForArrivals(1);
+  ExpectStillServes();
+  const auto index = Ask(&Stub::RepositoryIndex);
+  EXPECT_EQ(index.models().at(0).name(), "broken\uFFFD");
+  Ask(&Stub::RepositoryModelUnload, {}, grpc::INTERNAL);  // Its message is far too long.
+  control_.gate.Open();
+  EXPECT_EQ(load.get(), grpc::OK);
+}
+
+TEST_F(GrpcTest, AStreamAnswersInOrderAndOutlivesAnError) {
+  OccupyWorker();
+  grpc::ClientContext context;
+  const auto stream = stub_->ModelStreamInfer(&context);
+  ModelInferRequest bad = RequestFor("absent", Row());
+  bad.set_id("second");
+  EXPECT_TRUE(stream->Write(good_) && stream->Write(bad));
+  EXPECT_TRUE(Eventually([&] { return Waiting() == 1; }));
+  gate_.Open();
+  ModelStreamInferResponse reply;
+  ASSERT_TRUE(stream->Read(&reply));
+  EXPECT_EQ(reply.infer_response().raw_output_contents().at(0), BytesOf(Row(2, 4)));
+  ASSERT_TRUE(stream->Read(&reply));
+  EXPECT_THAT(reply.error_message(), HasSubstr("unknown model 'absent'"));
+  EXPECT_EQ(reply.infer_response().id(), "second");
+  EXPECT_TRUE(stream->Write(good_) && stream->WritesDone());
+  ASSERT_TRUE(stream->Read(&reply));
+  EXPECT_EQ(reply.error_message(), "");
+  EXPECT_FALSE(stream->Read(&reply));
+  EXPECT_TRUE(stream->Finish().ok());
+}
+
+TEST_F(GrpcTest, AStreamIsNotReadBeyondItsWindow) {
+  queue_ = {};
+  Start();
+  OccupyWorker();
+  constexpr int kSent = InferStreams::kMaxRequests + 20;
+  grpc::ClientContext context;
+  const auto stream = stub_->ModelStreamInfer(&context);
+  auto writer = std::async(std::launch::async, [&] {
+    for (int i = 0; i < kSent; ++i) stream->Write(RequestFor("m", Row(i, 0)));
+    stream->WritesDone();
+  });
+  EXPECT_TRUE(Eventually([&] { return Waiting() >= int64_t{InferStreams::kMaxRequests}; }));
+  for (int i = 0; i < 20; ++i) Ask(&Stub::ServerLive);  // Time in which it might read on.
+  EXPECT_EQ(Waiting(), InferStreams::kMaxRequests);
+  gate_.Open();
+  int count = 0;
+  for (ModelStreamInferResponse reply; stream->Read(&reply); ++count) {
+    EXPECT_EQ(reply.infer_response().raw_output_contents().at(0), BytesOf(Row(2 * count, 0)));
+  }
+  writer.get();
+  EXPECT_EQ(count, kSent);
+  EXPECT_TRUE(stream->Finish().ok());
+}
+
+TEST_F(GrpcTest, ACancelledStreamGivesUpItsRequests) {
+  OccupyWorker();
+  grpc::ClientContext context;
+  const auto stream = stub_->ModelStreamInfer(&context);
+  EXPECT_TRUE(stream->Write(good_));
+  EXPECT_TRUE(Eventually([&] { return Waiting() == 1; }));
+  context.TryCancel();
+  EXPECT_EQ(stream->Finish().error_code(), grpc::CANCELLED);
+  EXPECT_TRUE(Eventually([&] { return Ended(Outcome::kCancelled) == 1; }));
+  ExpectStillServes();
+}
+
+// Clients whose deadlines follow the time that a call takes, so that about half are missed and
+// endings race on any machine.
+class DeadlineRaceTest : public GrpcTest {
+ protected:
+  // `call` makes `requests` requests for LoopOf(kTrips), and passes each reply to Count().
+  void Race(int calls, int requests, const std::function<grpc::Status(grpc::ClientContext&)>& call) {
+    constexpr int kClients = 8;
+    queue_ = {};
+    Start();
+    const auto loop = Publish("loop", LoopModule());
+    const auto holders = loop.use_count();
+    std::atomic<int> missed = 0;
+    std::vector<std::jthread> clients;
+    for (int seed = 0; seed < kClients; ++seed) {
+      clients.emplace_back([&, seed] {
+        std::mt19937 random(seed);
+        std::chrono::duration<double> typical(0.002 * requests);
+        for (int i = 0; i < calls / kClients; ++i) {
+          grpc::ClientContext context;
+          const auto timeout = typical * std::uniform_real_distribution(0.5, 1.5)(random);
+          context.set_deadline(std::chrono::system_clock::now() +
+                               std::chrono::duration_cast<std::chrono::microseconds>(timeout));
+          const grpc::Status status = call(context);
+          EXPECT_THAT(status.error_code(),
+                      testing::AnyOf(grpc::OK, grpc::DEADLINE_EXCEEDED, grpc::CANCELLED));
+          missed += status.ok() ? 0 : 1;
+          typical *= status.ok() ? 0.9 : 1.1;
+        }
+      });
+    }
+    clients.clear();
+    // A request holds its model until it has ended, and a second ending would be a use after free.
+    EXPECT_TRUE(Eventually([&] { return loop.use_count() <= holders; }));
+    const ModelMetrics& metrics = *loop->metrics();
+    const int64_t ok = metrics.Requests(Outcome::kOk);
+    const int64_t late = metrics.Requests(Outcome::kDeadline) + metrics.Requests(Outcome::kCancelled);
+    std::cout << calls << " calls, " << missed << " late; the server counted " << ok
+              << " requests ok and " << late << " late\n";
+    EXPECT_GT(answers_, 0);
+    EXPECT_GE(ok, answers_);
+    EXPECT_GT(late, 0);
+    EXPECT_LE(ok + late, calls * requests);  // gRPC drops some before we see them.
+    EXPECT_EQ(metrics.Requests(Outcome::kError), 0);
+    EXPECT_EQ(metrics.queue_depth.value(), 0);
+    ExpectStillServes();
+  }
+
+  void Count(const ModelInferResponse& response) {
+    ++answers_;
+    EXPECT_THAT(response.raw_output_contents(),
+                ElementsAre(BytesOf(Tensor::Of<float>(DType::kF32, {}, {-1}))));
+  }
+
+  static constexpr int64_t kTrips = 1001;
+  std::atomic<int> answers_ = 0;
+};
+
+TEST_F(DeadlineRaceTest, EachCallEndsOnce) {
+  Race(4000, 1, [&](grpc::ClientContext& context) {
+    ModelInferResponse response;
+    grpc::Status status = stub_->ModelInfer(&context, LoopOf(kTrips), &response);
+    if (status.ok()) Count(response);
+    return status;
+  });
+}
+
+TEST_F(DeadlineRaceTest, EachRequestOfAStreamEndsOnce) {
+  constexpr int kRequests = 5;
+  Race(800, kRequests, [&](grpc::ClientContext& context) {
+    const auto stream = stub_->ModelStreamInfer(&context);
+    for (int i = 0; i < kRequests; ++i) stream->Write(LoopOf(kTrips));
+    stream->WritesDone();
+    int replies = 0;
+    for (ModelStreamInferResponse reply; stream->Read(&reply); ++replies) {
+      if (reply.error_message().empty()) Count(reply.infer_response());
+    }
+    grpc::Status status = stream->Finish();
+    EXPECT_TRUE(status.ok() ? replies == kRequests : replies <= kRequests) << replies;
+    return status;
+  });
+}
+
+TEST_F(GrpcTest, WatchersHearOfEveryChangeInReadiness) {
+  grpc::ClientContext context;
+  const auto watch = Health::NewStub(channel_)->Watch(&context, {});
+  const auto next = [&] {
+    HealthCheckResponse response;
+    return watch->Read(&response) ? response.status() : HealthCheckResponse::UNKNOWN;
+  };
+  EXPECT_EQ(next(), HealthCheckResponse::SERVING);
+  readiness_.SetModelsReady(false);
+  EXPECT_EQ(next(), HealthCheckResponse::NOT_SERVING);
+  readiness_.SetModelsReady(true);
+  EXPECT_EQ(next(), HealthCheckResponse::SERVING);
+  readiness_.SetStopping();
+  EXPECT_EQ(next(), HealthCheckResponse::NOT_SERVING);
+  EXPECT_FALSE(Ask(&Stub::ServerReady).ready());
+  ExpectStillServes();
+  frontends_->Stop(std::chrono::minutes(1));
+  EXPECT_TRUE(watch->Finish().ok());
+}
+
+TEST_F(GrpcTest, ShutdownSendsGoAwayAndThenDrains) {
+  queue_ = {};
+  Start();
   OccupyWorker();
   grpc::ClientContext context;
   auto admitted = InferLater(context, good_);
-  EXPECT_TRUE(Eventually([&] { return Metric("stator_queue_depth") == 1; }));
+  grpc::ClientContext stream_context;
+  const auto stream = stub_->ModelStreamInfer(&stream_context);
+  EXPECT_TRUE(stream->Write(good_));
+  EXPECT_TRUE(Eventually([&] { return Waiting() == 2; }));
 
-  const auto shutdown = std::async(std::launch::async, [&] { frontend_.reset(); });
-  EXPECT_TRUE(watch->Read(&status));
-  EXPECT_EQ(status.status(), HealthCheckResponse::NOT_SERVING);
-  EXPECT_TRUE(watch->Finish().ok());
-  EXPECT_FALSE(Ask(&Stub::ServerReady).ready());
+  const auto stop = std::async(std::launch::async, [&] { frontends_->Stop(std::chrono::minutes(1)); });
+  EXPECT_TRUE(Eventually([&] { return channel_->GetState(false) != GRPC_CHANNEL_READY; }));
   Ask(&Stub::ModelInfer, good_, grpc::UNAVAILABLE);
-  EXPECT_THAT(last_error_, HasSubstr("shutting down"));
   gate_.Open();
   EXPECT_EQ(admitted.get(), grpc::OK);
+  ModelStreamInferResponse reply;
+  EXPECT_TRUE(stream->Read(&reply));
+  EXPECT_EQ(reply.infer_response().raw_output_contents_size(), 2);
+  EXPECT_EQ(stream->Finish().error_code(), grpc::UNAVAILABLE);
 }
 
 TEST_F(GrpcTest, ShutdownCancelsARequestThatWouldNeverEnd) {
-  Start({.drain_timeout = std::chrono::milliseconds(1)});
   const auto loop = Publish("loop", LoopModule());
   OccupyWorker();
   grpc::ClientContext context;
-  const auto forever = Tensor::Of<int64_t>(DType::kI64, {}, {std::numeric_limits<int64_t>::max()});
-  auto endless = InferLater(context, RequestFor("loop", forever));
+  auto endless = InferLater(context, LoopOf(std::numeric_limits<int64_t>::max()));
   EXPECT_TRUE(Eventually([&] { return loop->metrics()->queue_depth.value() == 1; }));
   gate_.Open();
-  frontend_.reset();
+  frontends_->Stop(std::chrono::milliseconds(1));
   EXPECT_NE(endless.get(), grpc::OK);
   EXPECT_EQ(loop->metrics()->Requests(Outcome::kCancelled), 1);
+}
+
+TEST_F(GrpcTest, AnOldConnectionIsReplacedAndLosesNoRequest) {
+  options_.max_connection_age = std::chrono::milliseconds(100);
+  Start();
+  OccupyWorker();
+  grpc::ClientContext context;
+  auto admitted = InferLater(context, good_);
+  EXPECT_TRUE(Eventually([&] { return Waiting() == 1; }));
+  EXPECT_TRUE(Eventually([&] { return channel_->GetState(false) == GRPC_CHANNEL_IDLE; }));
+  gate_.Open();
+  EXPECT_EQ(admitted.get(), grpc::OK);
+  ExpectStillServes();
 }
 
 TEST_F(GrpcTest, HealthKnowsItsServicesAndOutlivesAWatcher) {
@@ -294,9 +487,14 @@ TEST_F(GrpcTest, HealthKnowsItsServicesAndOutlivesAWatcher) {
 }
 
 TEST_F(GrpcTest, APortInUseIsAnError) {
-  const std::string grpc_address = Cat("127.0.0.1:", frontend_->port());
-  EXPECT_THAT(GrpcFrontend::Start({grpc_address}, catalog_, *scheduler_).status().ToString(),
-              HasSubstr("in use"));
+  const auto port_of = [](const std::string& address) { return std::stoi(address.substr(10)); };
+  Readiness readiness;
+  for (const FrontendOptions& options :
+       {FrontendOptions{.grpc_port = port_of(frontends_->grpc_address()), .http_port = 0},
+        FrontendOptions{.grpc_port = 0, .http_port = port_of(frontends_->http_address())}}) {
+    const auto second = Frontends::Start(options, {catalog_, *scheduler_, control_, readiness});
+    EXPECT_THAT(second.status().ToString(), HasSubstr("in use"));
+  }
   const auto metrics = MetricsEndpoint::Start("127.0.0.1:0", collector_).value();
   const std::string metrics_address = Cat("127.0.0.1:", metrics->port());
   EXPECT_THAT(MetricsEndpoint::Start(metrics_address, collector_).status().ToString(),
@@ -322,19 +520,6 @@ TEST_F(GrpcTest, SeriesStartAtZeroAndFollowRequests) {
   EXPECT_EQ(Metric("stator_batch_rows_bucket", R"(le="4")"), 2);
   EXPECT_GT(Metric("stator_arena_bytes"), 0);
   EXPECT_EQ(Metric("stator_weight_bytes"), model_->module().weight_bytes());
-}
-
-TEST(MetricsTest, SumsOverWorkersAndForgetsAModelThatIsGone) {
-  MetricsCollector collector;
-  auto metrics = std::make_shared<ModelMetrics>("m", "1", *DoublingModule(), 3);
-  collector.Add(metrics);
-  for (WorkerCounters& worker : metrics->workers) worker.RecordSuccess({.total = 10'000}, 5000);
-  const auto page = [&] { return prometheus::TextSerializer().Serialize(collector.Collect()); };
-  EXPECT_THAT(page(), HasSubstr(R"(phase="total",le="1e-05"} 3)"));
-  EXPECT_THAT(page(), HasSubstr(R"(rows_bucket{model="m",version="1",le="1024"} 0)"));
-  EXPECT_THAT(page(), HasSubstr(R"(rows_bucket{model="m",version="1",le="+Inf"} 3)"));
-  metrics.reset();
-  EXPECT_THAT(page(), testing::Not(HasSubstr("model=")));
 }
 
 }  // namespace

@@ -6,15 +6,13 @@
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
 #include "runtime/core/strings.h"
-#include "server/frontend/field_count.h"
-#include "server/frontend/limits.h"
-#include "server/frontend/request_decoder.h"
-#include "server/frontend/responses.h"
+#include "server/frontend/grpc/field_count.h"
+#include "server/frontend/grpc/request_decoder.h"
+#include "server/frontend/raw_tensor.h"
 
 namespace stator {
 namespace {
 
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr Dim kAny = Dim::Unknown();
@@ -23,9 +21,9 @@ class RequestTest : public testing::Test {
  protected:
   absl::StatusOr<ValidRequest> Accept(const std::string& text) {
     EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message_)) << text;
-    decoder_ = {};
-    STATOR_ASSIGN_OR_RETURN(const RequestView view, decoder_.Decode(message_));
-    return ValidRequest::Validate(signature_, view, storage_);
+    decoded_ = {};
+    STATOR_RETURN_IF_ERROR(DecodeMessage(message_, decoded_));
+    return ValidRequest::Validate(signature_, decoded_.view(), storage_);
   }
 
   void ExpectRefused(const std::string& text, const std::string& cause,
@@ -56,7 +54,7 @@ class RequestTest : public testing::Test {
   Signature signature_ = {{{"a", DType::kU8, {kAny, 2}}, {"b", DType::kI16, {}}},
                           {{"p", DType::kF32}, {"q", DType::kString}}};
   inference::ModelInferRequest message_;
-  RequestDecoder decoder_;
+  DecodedRequest decoded_;
   RequestStorage storage_;
 };
 
@@ -138,11 +136,7 @@ TEST_F(RequestTest, StringsGoInAndComeOut) {
     const auto request = Accept(text);
     ASSERT_EQ(request.status(), absl::OkStatus());
     EXPECT_EQ(StringsView(request->inputs()[0])[0], "hi");
-    inference::ModelInferResponse response;
-    const std::vector<ValueView> outputs = {{}, request->inputs()[0]};
-    ASSERT_EQ(EncodeOutputs(signature_, outputs, std::vector{1}, response), absl::OkStatus());
-    EXPECT_EQ(response.outputs(0).name(), "q");
-    EXPECT_THAT(response.raw_output_contents(), ElementsAre(std::string("\2\0\0\0hi\0\0\0\0", 10)));
+    EXPECT_EQ(EncodeRaw(request->inputs()[0]), std::string("\2\0\0\0hi\0\0\0\0", 10));
   }
   ExpectRefused(Only(DType::kString, "shape: 3") + raw, "expected 3 elements");
   ExpectRefused(Only(DType::kString, "") + R"(raw_input_contents: '\377\377\377\377a')",
@@ -156,8 +150,10 @@ TEST_F(RequestTest, RefusesWhatItWouldOtherwiseIgnore) {
   };
   constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
   ExpectRefused(good_ + parameter("sequence_id"), "sequence", kUnimplemented);
-  ExpectRefused(good_ + "outputs { name: 'p' " + parameter("classification") + "}",
-                "output 'p': classification", kUnimplemented);
+  ExpectRefused(good_ + "outputs { name: 'p' " + parameter("classification", "int64_param: 0") + "}",
+                "output 'p': parameter 'classification': expected an integer of at least 1");
+  ExpectRefused(good_ + parameter("priority", "int64_param: -1"), "at least 0");
+  ExpectRefused(good_ + parameter("timeout", "string_param: '1'"), "expected an integer");
   ExpectRefused(good_ + "inputs { name: 'c' " + parameter("shared_memory_region") + "}",
                 "input 'c': shared memory", kUnimplemented);
   ExpectRefused(good_ + parameter("triton_other"), "reserved");
@@ -166,14 +162,7 @@ TEST_F(RequestTest, RefusesWhatItWouldOtherwiseIgnore) {
                    parameter("profile", "bool_param: true"))
                 .status(),
             absl::OkStatus());
-  EXPECT_TRUE(decoder_.wants_profile());
-}
-
-TEST_F(RequestTest, AnOversizedReplyIsRefusedBeforeItIsCopied) {
-  const std::vector<ValueView> outputs = {{{DType::kF32}, {}, kMaxMessageBytes + 1, nullptr}};
-  inference::ModelInferResponse response;
-  EXPECT_EQ(EncodeOutputs(signature_, outputs, std::vector{0}, response).code(),
-            absl::StatusCode::kResourceExhausted);
+  EXPECT_TRUE(decoded_.parameters.profile);
 }
 
 TEST_F(RequestTest, CountsFieldsAtEveryDepth) {
