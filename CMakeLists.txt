@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(stator VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STATOR_BUILD_TESTS "Build the C++ tests" ON)
+option(STATOR_FUZZ "Instrument for libFuzzer, and build its targets; needs Clang" OFF)
 set(STATOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -50,6 +51,10 @@ add_custom_target(stator_generated)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kernels)
+# Not the kernels: their loops have nothing for a fuzzer to discover, and would only be slowed.
+if(STATOR_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 add_subdirectory(runtime)
 add_subdirectory(server)
 

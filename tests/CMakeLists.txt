@@ -41,3 +41,4 @@ stator_add_test(threads_test CONCURRENT
   LIBRARIES stator_test_support)
 
 add_subdirectory(server)
+add_subdirectory(fuzz)

@@ -9,7 +9,9 @@
 namespace stator {
 
 absl::StatusOr<std::unique_ptr<LocalModel>> LocalModel::Load(const LocalOptions& options) {
-  STATOR_ASSIGN_OR_RETURN(auto module, Module::Load(options.file, {.fuse = !options.no_fuse, .reuse_memory = !options.no_fuse}));
+  STATOR_ASSIGN_OR_RETURN(
+      auto module,
+      Module::Load(options.file, {.fuse = !options.no_fuse, .reuse_memory = !options.no_fuse}));
   return std::make_unique<LocalModel>(SourceOfFile(options.file).name, std::move(module), options);
 }
 

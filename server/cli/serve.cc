@@ -108,7 +108,8 @@ absl::Status Serve(ServeOptions options) {
   readiness.SetStopping();
   manager.Close();
   if (options.drain_delay > milliseconds(0)) {
-    LogInfo(Cat(signal, ": not ready, and serving for another ", options.drain_delay.count(), " ms"));
+    LogInfo(
+        Cat(signal, ": not ready, and serving for another ", options.drain_delay.count(), " ms"));
     signals.WaitFor(options.drain_delay);  // A second signal cuts it short.
   }
   LogInfo(Cat(signal, ": finishing admitted requests"));

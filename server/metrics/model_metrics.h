@@ -109,7 +109,7 @@ struct alignas(64) WorkerCounters {
   Counter inferences;
   Counter last_run_nanos;
   Counter arena_bytes;
-  std::vector<StepCounters> steps;  // Grouped by operator only at scrape time.
+  std::vector<StepCounters> steps;               // Grouped by operator only at scrape time.
   std::array<BatchCounters, 257> by_batch_size;  // Clients choose sizes, so the table has an end.
 };
 

@@ -36,7 +36,8 @@ void CheckFeatures(const ModelConfig& config, Problems& problems) {
   };
   for (const auto& input : config.input()) {
     check_tensor(input, "input");
-    refuse(input.allow_ragged_batch(), Cat("input ", Quoted(input.name())), "allow_ragged_batch is");
+    refuse(input.allow_ragged_batch(), Cat("input ", Quoted(input.name())),
+           "allow_ragged_batch is");
   }
   for (const auto& output : config.output()) check_tensor(output, "output");
 }

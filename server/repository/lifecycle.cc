@@ -17,7 +17,6 @@ absl::Status Lifecycle::Load(const std::string& config_json) {
     if (!survey.ok()) return Fail(survey.status());
     if (survey->versions.empty()) {
       for (const std::string& warning : survey->warnings) LogWarning(warning);
-      if (!survey->config_origin.empty()) return Fail(Invalid("it has no version folder"));
       return absl::NotFoundError(Cat("no repository has NAME/VERSION/", kModelFile, " for it"));
     }
     status = Change(*survey, LookAt(survey, config_json == config_json_), config_json);
@@ -42,8 +41,11 @@ bool Lifecycle::Poll() {
     Report("", std::nullopt);
     return false;
   }
-  // Not `nearby`, where a stray file may never stand still.
-  if (!before || before->status != look.status || before->versions != look.versions) return true;
+  // Of `nearby`, only that it was taken: a stray file there may never stand still.
+  if (!before || before->status != look.status || before->versions != look.versions ||
+      before->nearby.empty() != look.nearby.empty()) {
+    return true;
+  }
   const absl::Status status = survey.ok() ? Change(*survey, *before, "") : Fail(look.status);
   if (absl::IsAborted(status)) return true;
   if (!status.ok()) {
@@ -58,7 +60,12 @@ absl::StatusOr<Survey> Lifecycle::TakeSurvey(const std::string& config_json) con
   const absl::StatusOr<ModelSource> source = context_.repositories.Locate(name_);
   if (absl::IsNotFound(source.status())) return Survey();
   STATOR_RETURN_IF_ERROR(source.status());
-  return SurveyModel(*source, config_json);
+  STATOR_ASSIGN_OR_RETURN(Survey survey, SurveyModel(*source, config_json));
+  // To take away the versions of a model is to remove it. Never to have had one is a mistake.
+  if (survey.versions.empty() && !survey.config_origin.empty() && live_.empty()) {
+    return Invalid(source->path.string(), " has no version folder, such as 1/");
+  }
+  return survey;
 }
 
 Lifecycle::Look Lifecycle::LookAt(const absl::StatusOr<Survey>& survey, bool may_keep) const {
@@ -66,7 +73,8 @@ Lifecycle::Look Lifecycle::LookAt(const absl::StatusOr<Survey>& survey, bool may
   Look look{.versions = survey->versions};
   for (const VersionFiles& files : look.versions) {
     if (may_keep && Current(files) != nullptr) continue;
-    look.nearby.merge(FingerprintBelow(files.model.has_parent_path() ? files.model.parent_path() : "."));
+    look.nearby.merge(
+        FingerprintBelow(files.model.has_parent_path() ? files.model.parent_path() : "."));
     look.nearby.merge(FingerprintOf(far_sources_));
   }
   return look;
@@ -97,7 +105,8 @@ absl::Status Lifecycle::Change(const Survey& survey, const Look& before,
     }
     Report(files.version, std::nullopt);
     absl::StatusOr<std::shared_ptr<ServedModel>> model = context_.load(survey, files);
-    if (!model.ok()) return StillHolds(files.named) ? Fail(model.status(), files.version) : unsettled();
+    if (!model.ok())
+      return StillHolds(files.named) ? Fail(model.status(), files.version) : unsettled();
     const std::vector<std::filesystem::path>& sources = (*model)->module().source_files();
     next.push_back({*model, files, FingerprintOf(sources)});
     if (!Covers(before.nearby, next.back().sources)) {

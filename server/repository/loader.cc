@@ -37,7 +37,8 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
                                                          const VersionFiles& files,
                                                          const ServingOptions& options) try {
   const int64_t started = NowNanos();
-  STATOR_ASSIGN_OR_RETURN(std::shared_ptr<const Module> module, Module::Load(files.model));
+  STATOR_ASSIGN_OR_RETURN(std::shared_ptr<const Module> module,
+                          Module::Load(files.model, {.device = options.device}));
   absl::StatusOr<ModelSetup> setup = SetupFrom(survey.config, *module, survey.source.path);
   if (!setup.ok()) {
     return Within(Cat(survey.config_origin, " does not suit version ", files.version),
@@ -55,7 +56,8 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
 void LogLoaded(const ServedModel& model) {
   const Module& module = model.module();
   LogInfo(Cat("loaded ", Title(model), " in ", model.metrics()->load_nanos.value() / 1'000'000,
-              " ms: ", module.step_count(), " steps, ", module.weight_bytes(), " bytes of weights"));
+              " ms: ", module.step_count(), " steps, ", module.weight_bytes(),
+              " bytes of weights"));
   const inference::ModelConfig& config = *model.setup().config;
   if (const absl::Status batched = CheckBatched(config, module); !batched.ok()) {
     const auto log = config.has_dynamic_batching() ? LogWarning : LogInfo;

@@ -85,13 +85,16 @@ std::vector<IndexEntry> ModelManager::Index() {
     if (by_name[name].empty()) by_name[name] = {{name, "", ModelState::kUnavailable, "unloaded"}};
   }
   std::vector<IndexEntry> index;
-  for (const auto& [name, entries] : by_name) index.insert(index.end(), entries.begin(), entries.end());
+  for (const auto& [name, entries] : by_name)
+    index.insert(index.end(), entries.begin(), entries.end());
   return index;
 }
 
 absl::Status ModelManager::Load(std::string_view name, std::string_view config_json) {
   STATOR_RETURN_IF_ERROR(CheckExplicit());
-  const auto load = [json = std::string(config_json)](Lifecycle& model) { return model.Load(json); };
+  const auto load = [json = std::string(config_json)](Lifecycle& model) {
+    return model.Load(json);
+  };
   absl::Status status = ForEach({std::string(name)}, load).front();
   if (status.ok()) return status;
   status = Within(Cat("cannot load model ", Quoted(name)), status);
@@ -181,7 +184,8 @@ void ModelManager::KeepPolling() {
   };
   absl::Status last_scan;
   std::unique_lock lock(mutex_);
-  for (auto pause = options_.poll_period; !changed_.wait_for(lock, pause, [&] { return closed_; });) {
+  for (auto pause = options_.poll_period;
+       !changed_.wait_for(lock, pause, [&] { return closed_; });) {
     Names names;
     for (const auto& [name, model] : models_) names.insert(name);
     lock.unlock();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -26,6 +27,12 @@ int64_t VersionOf(const fs::path& folder) {
 uint64_t DeviceOf(const fs::path& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 ? status.st_dev : 0;
+}
+
+// Whether a listing could show it, so that it leads nowhere but into its folder.
+bool IsEntryName(std::string_view name) {
+  return !name.empty() && name.size() <= NAME_MAX && !name.starts_with('.') &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
 }
 
 // What cannot be examined, such as a link to storage that is away, may be a folder.
@@ -95,20 +102,15 @@ Repositories::Listing Repositories::List() const {
 absl::StatusOr<ModelSource> Repositories::Locate(std::string_view name) const {
   std::optional<ModelSource> found;
   if (!file_.empty() && SourceOfFile(file_).name == name) found = SourceOfFile(file_);
-  absl::Status outage;
   for (const Root& root : roots_) {
-    // The name is only ever compared with what is there, so it cannot lead anywhere else.
-    const absl::StatusOr<std::vector<fs::path>> entries = root.Entries();
-    outage.Update(entries.status());
-    if (!entries.ok()) continue;
-    const auto entry = std::ranges::find(
-        *entries, name, [](const fs::path& path) { return path.filename().string(); });
-    if (entry == entries->end() || !MayBeModel(*entry)) continue;
-    if (found) return Invalid(entry->string(), " and ", found->path.string(), " have the same name");
-    found = {std::string(name), *entry};
+    if (!IsEntryName(name) || !MayBeModel(root.path / name)) continue;
+    const fs::path folder = root.path / name;
+    if (found)
+      return Invalid(folder.string(), " and ", found->path.string(), " have the same name");
+    found = {std::string(name), folder};
   }
   if (found) return *found;
-  STATOR_RETURN_IF_ERROR(outage);
+  for (const Root& root : roots_) STATOR_RETURN_IF_ERROR(root.Entries().status());
   return absl::NotFoundError("no repository has a model of that name");
 }
 

@@ -41,7 +41,8 @@ std::vector<fs::path> FilesNamedBy(const ModelConfig& config, const fs::path& fo
   };
   for (const auto& output : config.output()) add(folder, output.label_filename());
   for (const auto& warmup : config.model_warmup()) {
-    for (const auto& [name, input] : warmup.inputs()) add(folder / "warmup", input.input_data_file());
+    for (const auto& [name, input] : warmup.inputs())
+      add(folder / "warmup", input.input_data_file());
   }
   return files;
 }
@@ -68,7 +69,8 @@ absl::Status SelectVersions(Survey& survey) {
     if (policy.has_specific() && std::ranges::count(specific, *number) == 0) continue;
     const fs::path version = folder / std::to_string(*number);
     const absl::StatusOr<fs::path> file = FileWithin(version, name);
-    if (!file.ok()) return Within(Cat(survey.config_origin, ": default_model_filename"), file.status());
+    if (!file.ok())
+      return Within(Cat(survey.config_origin, ": default_model_filename"), file.status());
     // A version that cannot be read must not let an older one take its place.
     STATOR_RETURN_IF_ERROR(EntriesOf(version).status());
     if (IsAbsent(*file)) {

@@ -63,7 +63,8 @@ class Scheduler::Worker {
 
   void NoteOutsized(const std::shared_ptr<ServedModel>& model) {
     std::erase_if(outsized_, [&](const Outsized& entry) { return entry.model.lock() == model; });
-    outsized_.push_back({model, NowNanos() + std::chrono::nanoseconds(options_.trim_after).count()});
+    outsized_.push_back(
+        {model, NowNanos() + std::chrono::nanoseconds(options_.trim_after).count()});
   }
 
   const int index_;

@@ -14,9 +14,9 @@ inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 // For the requests of one priority level. A zero is no limit.
 struct QueuePolicy {
   size_t max_size = 0;
-  uint64_t timeout_micros = 0;     // Of the wait alone.
+  uint64_t timeout_micros = 0;       // Of the wait alone.
   bool client_sets_timeout = false;  // It can only shorten it.
-  bool timeout_demotes = false;    // To the back of its level, where it would otherwise be refused.
+  bool timeout_demotes = false;  // To the back of its level, where it would otherwise be refused.
 };
 
 struct SchedulingPolicy {

@@ -18,6 +18,7 @@ namespace stator {
 struct ServingOptions {
   int workers = 1;  // As many as the scheduler has.
   size_t max_request_memory = RuntimeOptions().memory_limit;
+  Device* device = &CpuDevice::Default();  // That models are loaded for.
 };
 
 // What a configuration makes of a module.

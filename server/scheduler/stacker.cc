@@ -42,7 +42,8 @@ std::span<const ValueView> Stacker::Stack(std::span<const Job> jobs) {
     StringsWriter writer(next, whole.shape.elements());
     for (const Job& job : jobs) {
       const StringsView strings(job.request.inputs()[i]);
-      for (int64_t element = 0; element < strings.size(); ++element) writer.Append(strings[element]);
+      for (int64_t element = 0; element < strings.size(); ++element)
+        writer.Append(strings[element]);
     }
   }
   return inputs_;

@@ -189,7 +189,8 @@ absl::StatusOr<ValidRequest> ValidRequest::Validate(const Signature& signature,
 absl::StatusOr<ValidRequest> ValidRequest::Validate(const ModelInterface& interface,
                                                     const RequestView& request,
                                                     RequestStorage& storage) {
-  STATOR_ASSIGN_OR_RETURN(const ValidRequest valid, Validate(interface.signature, request, storage));
+  STATOR_ASSIGN_OR_RETURN(const ValidRequest valid,
+                          Validate(interface.signature, request, storage));
   if (interface.max_batch_size != 0) {
     STATOR_RETURN_IF_ERROR(
         CheckBatch(interface.signature.inputs, storage.inputs_, interface.max_batch_size));

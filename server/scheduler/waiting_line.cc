@@ -134,8 +134,8 @@ void WaitingLine::Done(std::span<const Job> batch, int64_t nanos) {
   // A model whose cost is mostly fixed seems dear at first, and cheaper with each larger batch.
   double bytes = 0;
   for (const Job& job : batch) bytes += static_cast<double>(job.request.bytes());
-  affordable_bytes_ = static_cast<size_t>(
-      std::min<double>(bytes * kLongestBatchNanos / static_cast<double>(nanos + 1), kMaxBatchBytes));
+  affordable_bytes_ = static_cast<size_t>(std::min<double>(
+      bytes * kLongestBatchNanos / static_cast<double>(nanos + 1), kMaxBatchBytes));
 }
 
 int64_t WaitingLine::DropStopped(int64_t now, std::vector<Dropped>& dropped) {

@@ -1,13 +1,19 @@
 add_library(stator_server_fixtures STATIC fixtures.cc)
-target_link_libraries(stator_server_fixtures PUBLIC stator_repository stator_test_support)
+target_link_libraries(stator_server_fixtures
+  PUBLIC stator_repository stator_test_support
+  PRIVATE stator_onnx_proto)
 
 # Runs in process and calls neither gRPC nor oneTBB, so that ThreadSanitizer sees every lock.
 stator_add_test(scheduler_test CONCURRENT
-  SOURCES scheduler_test.cc
+  SOURCES batching_test.cc lifecycle_test.cc scheduler_test.cc ../support/allocation_count.cc
   LIBRARIES stator_server_fixtures)
+if(STATOR_SANITIZE)
+  set_source_files_properties(../support/allocation_count.cc
+                              PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)
+endif()
 
 stator_add_test(server_test
-  SOURCES files_test.cc
+  SOURCES config_test.cc files_test.cc queue_test.cc
   LIBRARIES stator_commands stator_server_fixtures)
 
 add_subdirectory(frontend)

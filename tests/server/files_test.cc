@@ -1,4 +1,4 @@
-// What the server and its commands read from disk: arrays, repositories and cgroups.
+// What the server and its commands read and write: arrays, cgroups, the log and the metrics page.
 #include <zip.h>
 
 #include <cmath>
@@ -7,11 +7,14 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "prometheus/text_serializer.h"
 #include "runtime/core/strings.h"
 #include "server/arrays/compare.h"
-#include "server/cli/local_model.h"
 #include "server/arrays/npy.h"
-#include "server/repository/loader.h"
+#include "server/cli/local_model.h"
+#include "server/log.h"
+#include "server/metrics/collector.h"
+#include "server/repository/scan.h"
 #include "server/scheduler/cpu_budget.h"
 #include "tests/server/fixtures.h"
 
@@ -19,7 +22,6 @@ namespace stator {
 namespace {
 
 using namespace std::string_literals;
-using testing::ElementsAre;
 using testing::HasSubstr;
 
 std::string Npy(const std::string& descr, const std::string& shape, const std::string& data,
@@ -139,41 +141,48 @@ TEST(LocalModelTest, ValidatesRunsAndCountsLikeAWorker) {
   EXPECT_EQ(Text(model.MakeUpInputs().value().at(0).tensor), "FP32 [1, 2] 0 0");
 }
 
-TEST(RepositoryTest, FindsTheHighestVersionOfEachModelAndIgnoresTheRest) {
-  const TempFolder root;
-  for (const char* file :
-       {"a/2/model.onnx", "a/10/model.onnx", "a/11/notes.txt", "a/012/model.onnx",
-        "a/99x/model.onnx", "a/99999999999999999999/model.onnx", "a/config.pbtxt", "README",
-        "b/1/model.onnx", "docs/images/x.png", ".trash/1/model.onnx"}) {
-    root.Write(file);
-  }
-  std::filesystem::create_directory_symlink("b", root.path() / "c");
-  const RepositoryScan scan = ScanRepository(root.path()).value();
-  std::vector<std::string> found;
-  found.reserve(scan.models.size());
-  for (const ModelSource& model : scan.models) found.push_back(model.name + "/" + model.version);
-  EXPECT_THAT(found, ElementsAre("a/10", "b/1", "c/1"));
-  EXPECT_THAT(scan.warnings,
-              ElementsAre(HasSubstr("a/11 has no model.onnx"), HasSubstr("pbtxt is not read")));
-  EXPECT_THAT(ScanRepository(root.path() / "absent").status().ToString(), HasSubstr("cannot read"));
-}
-
 TEST(RepositoryTest, NamesASingleFile) {
   EXPECT_EQ(SourceOfFile("/models/ranker.onnx").name, "ranker");
   EXPECT_EQ(SourceOfFile("/models/ranker/model.onnx").name, "ranker");
   EXPECT_EQ(SourceOfFile("/models/ranker/./7/model.onnx").name, "ranker");
-  EXPECT_EQ(SourceOfFile("/models/ranker/7/model.onnx").version, "1");
   EXPECT_EQ(SourceOfFile("/model.onnx").name, "model");
 }
 
-TEST(RepositoryTest, OneErrorListsEveryModelThatFailed) {
-  const TempFolder root;
-  const std::vector<ModelSource> sources = {{"a", "1", root.Write("a.onnx", "not a model")},
-                                            {"b", "1", root.path() / "absent.onnx"},
-                                            {"a", "1", "again.onnx"}};
-  EXPECT_THAT(LoadModels(sources, {}).status().ToString(),
-              testing::AllOf(HasSubstr("3 of 3"), HasSubstr("a.onnx"), HasSubstr("absent.onnx"),
-                             HasSubstr("same name")));
+TEST(LogTest, AMessageCannotPassForAnotherEntry) {
+  const std::string message = "a\n2026 error \"b\"\r\x1b[2J\xff";
+  EXPECT_EQ(EscapeForLog(message, LogFormat::kPlain), "a\n  2026 error \"b\"\\r\\033[2J\xff");
+  EXPECT_EQ(EscapeForLog(message, LogFormat::kJson), R"("a\n2026 error \"b\"\r\u001b[2J)"
+                                                     "\uFFFD\"");
+}
+
+TEST(MetricsTest, SumsOverWorkersAndForgetsAModelThatIsGone) {
+  MetricsCollector collector;
+  auto metrics = std::make_shared<ModelMetrics>("m", "1", *DoublingModule(), 3);
+  collector.Add(metrics);
+  for (WorkerCounters& worker : metrics->workers) {
+    worker.RecordSuccess({.total = 10'000});
+    worker.RecordRun({}, 5000, 5000, 1);
+  }
+  const auto page = [&] { return prometheus::TextSerializer().Serialize(collector.Collect()); };
+  EXPECT_THAT(page(), HasSubstr(R"(phase="total",le="1e-05"} 3)"));
+  EXPECT_THAT(page(), HasSubstr(R"(rows_bucket{model="m",version="1",le="1024"} 0)"));
+  EXPECT_THAT(page(), HasSubstr(R"(rows_bucket{model="m",version="1",le="+Inf"} 3)"));
+  EXPECT_THAT(page(), HasSubstr(R"(nv_inference_count{model="m",version="1"} 15000)"));
+  EXPECT_THAT(page(), HasSubstr(R"(request_duration_us{model="m",version="1"} 30)"));
+  metrics.reset();
+  EXPECT_THAT(page(), testing::Not(HasSubstr("model=")));
+}
+
+TEST(MetricsTest, AReloadedVersionHasOneSetOfSeriesWhileTheOldOneDrains) {
+  MetricsCollector collector;
+  const auto old = std::make_shared<ModelMetrics>("m", "1", *DoublingModule(), 1);
+  collector.Add(old);
+  const auto page = [&] { return prometheus::TextSerializer().Serialize(collector.Collect()); };
+  const std::string fresh = page();
+  old->never_run.AddFailure(Outcome::kInvalid, 1);
+  const auto again = std::make_shared<ModelMetrics>("m", "1", *DoublingModule(), 1);
+  collector.Add(again);
+  EXPECT_EQ(page(), fresh);
 }
 
 TEST(CpuBudgetTest, TakesTheTightestQuotaAboveAVersion2Group) {

@@ -6,6 +6,10 @@
 #include <thread>
 #include <utility>
 
+#include "proto/onnx.pb.h"
+#include "server/repository/config_check.h"
+#include "server/repository/config_parser.h"
+#include "server/repository/config_setup.h"
 #include "tests/support/test_graph.h"
 
 namespace stator {
@@ -56,6 +60,56 @@ std::shared_ptr<const Module> LoopModule() {
   return graph.Build();
 }
 
+std::string ScalingFile(float factor, const std::string& location) {
+  constexpr int kFloat = 1;
+  onnx::Model model;
+  model.add_opsets()->set_version(20);
+  onnx::Graph& graph = *model.mutable_graph();
+  for (auto [name, port] : {std::pair{"x", graph.add_inputs()}, {"y", graph.add_outputs()}}) {
+    port->set_name(name);
+    onnx::ValueInfo::TensorType& type = *port->mutable_type()->mutable_tensor();
+    type.set_element_type(kFloat);
+    type.mutable_shape()->add_dims();
+    type.mutable_shape()->add_dims()->set_size(2);
+  }
+  onnx::Tensor& weight = *graph.add_initializers();
+  weight.set_name("factor");
+  weight.set_element_type(kFloat);
+  if (location.empty()) {
+    weight.set_raw(FactorFile(factor));
+  } else {
+    weight.set_location(1);
+    onnx::Tensor::Entry& entry = *weight.add_external();
+    entry.set_key("location");
+    entry.set_value(location);
+  }
+  onnx::Node& node = *graph.add_nodes();
+  node.set_op_type("Mul");
+  node.add_inputs("x");
+  node.add_inputs("factor");
+  node.add_outputs("y");
+  return model.SerializeAsString();
+}
+
+std::string FactorFile(float factor) {
+  return {reinterpret_cast<const char*>(&factor), sizeof(factor)};
+}
+
+std::shared_ptr<ServedModel> Configured(const std::string& name, const std::string& version,
+                                        std::shared_ptr<const Module> module,
+                                        const std::string& config, const ServingOptions& options,
+                                        const std::filesystem::path& folder) {
+  const auto set_up = [&]() -> absl::StatusOr<ModelSetup> {
+    STATOR_ASSIGN_OR_RETURN(const auto parsed, ParseConfigText(config, "config.pbtxt"));
+    STATOR_RETURN_IF_ERROR(CheckConfig(parsed, name));
+    return SetupFrom(std::make_shared<inference::ModelConfig>(parsed), *module, folder);
+  };
+  absl::StatusOr<ModelSetup> setup = set_up();
+  if (!setup.ok()) throw std::invalid_argument(std::string(setup.status().message()));
+  return std::make_shared<ServedModel>(name, version, std::move(module), *std::move(setup),
+                                       options);
+}
+
 void Gate::Pass() {
   std::unique_lock lock(mutex_);
   ++arrivals_;
@@ -76,11 +130,20 @@ void Gate::Open() {
 
 TestCall::TestCall(Tensor input, Gate* gate) : input_(std::move(input)), gate_(gate) {}
 
-void TestCall::SubmitTo(Scheduler& scheduler, std::shared_ptr<ServedModel> model) {
+InputView TestCall::View() const {
   const std::span<const char> data = input_.as<char>();
-  const InputView input{"x", input_.dtype(), input_.shape().dims(), {data.data(), data.size()}};
+  return {"x", input_.dtype(), input_.shape().dims(), {data.data(), data.size()}};
+}
+
+void TestCall::SubmitTo(Scheduler& scheduler, std::shared_ptr<ServedModel> model) {
+  const InputView input = View();
   received_nanos = NowNanos();
   scheduler.Submit(std::move(model), {{&input, 1}}, *this);
+}
+
+Job TestCall::JobFor(const ServedModel& model) {
+  const InputView input = View();
+  return {ValidRequest::Validate(model.setup().interface, {{&input, 1}}, storage).value(), this};
 }
 
 absl::Status TestCall::Wait() {
@@ -93,6 +156,7 @@ absl::Status TestCall::Deliver(std::span<const ValueView> outputs, std::span<con
   ran_ = true;
   if (gate_ != nullptr) gate_->Pass();
   const std::span<const float> elements = outputs[wanted.front()].as<float>();
+  output_shape_ = outputs[wanted.front()].shape;
   output_.assign(elements.begin(), elements.end());
   return absl::OkStatus();
 }

@@ -25,6 +25,11 @@ std::shared_ptr<const Module> RowsModule(int64_t width);
 // A loop of as many iterations as "x", an INT64 scalar, says.
 std::shared_ptr<const Module> LoopModule();
 
+// The bytes of an ONNX file: "y" = "x" times `factor`, FP32 [?, 2]. With a `location`, the factor
+// is to be read from that file instead (FactorFile).
+std::string ScalingFile(float factor, const std::string& location = "");
+std::string FactorFile(float factor);
+
 // A model as the loader would make it from this text of a config.pbtxt, but cold. Label files are
 // read from `folder`. Throws if the configuration is refused.
 std::shared_ptr<ServedModel> Configured(const std::string& name, const std::string& version,
@@ -55,20 +60,25 @@ class TestCall final : public Call {
 
   void SubmitTo(Scheduler& scheduler, std::shared_ptr<ServedModel> model);
   absl::Status Wait();
+  // For a test that takes the scheduler's part. The request must be valid.
+  Job JobFor(const ServedModel& model);
 
   int replies() const { return replies_; }
   bool ran() const { return ran_; }
   const std::vector<float>& output() const { return output_; }
+  const Shape& output_shape() const { return output_shape_; }
   // Among all the calls in this process, counting from 1.
   int64_t reply_order() const { return reply_order_; }
 
  private:
+  InputView View() const;
   absl::Status Deliver(std::span<const ValueView> outputs, std::span<const int> wanted) override;
   void Reply(const absl::Status& status, const RunReport* report) override;
 
   Tensor input_;
   Gate* gate_;
   std::vector<float> output_;
+  Shape output_shape_;
   std::atomic<bool> ran_ = false;
   std::atomic<int> replies_ = 0;
   int64_t reply_order_ = 0;

@@ -58,7 +58,10 @@ class SchedulerTest : public ::testing::Test {
   void ExpectStillServes() {
     gate_.Open();
     for (TestCall& call : calls_) call.Wait().IgnoreError();
-    TestCall& call = Submit(Row(3, 4));
+    ExpectServed(Submit(Row(3, 4)));
+  }
+
+  static void ExpectServed(TestCall& call) {
     EXPECT_EQ(call.Wait(), absl::OkStatus());
     EXPECT_THAT(call.output(), ElementsAre(6, 8));
   }
@@ -157,6 +160,52 @@ TEST_F(SchedulerTest, ExpiredRequestsLeaveWhileWorkersAreBusy) {
   EXPECT_EQ(Count(Outcome::kDeadline), 3);
 }
 
+TEST_F(SchedulerTest, AQueueTimeoutFiresWhileWorkersAreBusy) {
+  Start();
+  model_ = Configured("m", "1", DoublingModule(),
+                      "dynamic_batching { default_queue_policy { allow_timeout_override: true } }");
+  OccupyWorkers();
+  TestCall& call = NewCall();
+  call.timeout_micros = 2000;
+  call.SubmitTo(*scheduler_, model_);
+  EXPECT_EQ(call.Wait().code(), StatusCode::kUnavailable);
+  ExpectStillServes();
+  EXPECT_FALSE(call.ran());
+  EXPECT_EQ(Count(Outcome::kRejected), 1);
+}
+
+TEST_F(SchedulerTest, ACappedModelLeavesTheOtherWorkersFree) {
+  Start({.workers = 3});
+  const auto other = model_;
+  model_ = Configured("m", "1", DoublingModule(), "instance_group { count: 1 }", {workers_});
+  Submit(Row(), &gate_);
+  gate_.WaitForArrivals(1);
+  TestCall& held_back = Submit();
+  TestCall& free = NewCall();
+  free.SubmitTo(*scheduler_, other);
+  EXPECT_EQ(free.Wait(), absl::OkStatus());
+  EXPECT_FALSE(held_back.ran());
+  scheduler_->Close();
+  gate_.Open();
+  EXPECT_EQ(held_back.Wait(), absl::OkStatus());
+}
+
+TEST_F(SchedulerTest, ABatchGoesWhenItsDelayEndsOrTheSchedulerCloses) {
+  Start({.workers = 2});
+  const auto with_delay = [&](const char* micros) {
+    return Configured("m", "1", DoublingModule(),
+                      Cat("dynamic_batching { max_queue_delay_microseconds: ", micros, " }"),
+                      {workers_});
+  };
+  model_ = with_delay("18446744073709551615");
+  TestCall& patient = Submit();
+  model_ = with_delay("2000");
+  ExpectServed(Submit(Row(3, 4)));
+  EXPECT_FALSE(patient.ran());
+  scheduler_->Close();
+  EXPECT_EQ(patient.Wait(), absl::OkStatus());
+}
+
 TEST_F(SchedulerTest, CancellingEndsARunningLoop) {
   Start();
   model_ = Serve(LoopModule());
@@ -199,6 +248,41 @@ TEST_F(SchedulerTest, RacingDeadlinesAndCancellationsEndEachRequestOnce) {
   ExpectStillServes();
 }
 
+TEST_F(SchedulerTest, DeadlinesNearTheServiceTimeEndEachRequestOnce) {
+  constexpr int kClients = 6;
+  constexpr int kCalls = 3000;
+  constexpr int64_t kWidth = 128;
+  Start({.workers = 2});
+  model_ = Serve(DoublingModule(kWidth));
+  const auto row = [](int i) {
+    return Tensor::Of(DType::kF32, {1, kWidth}, std::vector(kWidth, static_cast<float>(i)));
+  };
+  for (int i = 0; i < kCalls; ++i) NewCall(row(i));
+  // Each client keeps its timeout where about half of its calls make it, on any machine.
+  const auto client = [&](int first) {
+    int64_t timeout = 1000;
+    for (int i = first; i < kCalls; i += kClients) {
+      calls_[i].stop.deadline_nanos = NowNanos() + timeout;
+      calls_[i].SubmitTo(*scheduler_, model_);
+      timeout += calls_[i].Wait().ok() ? -timeout / 4 : timeout / 3 + 10;
+    }
+  };
+  std::vector<std::jthread> clients;
+  for (int i = 0; i < kClients; ++i) clients.emplace_back(client, i);
+  clients.clear();
+
+  int succeeded = 0;
+  for (int i = 0; i < kCalls; ++i) {
+    EXPECT_EQ(calls_[i].ran(), calls_[i].Wait().ok());
+    if (!calls_[i].ran()) continue;
+    ++succeeded;
+    EXPECT_EQ(calls_[i].output(), std::vector(kWidth, static_cast<float>(2 * i)));
+  }
+  EXPECT_GT(std::min(succeeded, kCalls - succeeded), kCalls / 10);
+  EXPECT_EQ(Count(Outcome::kOk), succeeded);
+  EXPECT_EQ(Count(Outcome::kDeadline), kCalls - succeeded);
+}
+
 TEST_F(SchedulerTest, ShutdownFinishesWhatWasAdmittedAndRefusesTheRest) {
   Start({.workers = 2});
   OccupyWorkers();
@@ -213,8 +297,8 @@ TEST_F(SchedulerTest, ShutdownFinishesWhatWasAdmittedAndRefusesTheRest) {
 TEST_F(SchedulerTest, AFloodedModelNeitherRefusesNorStarvesAnother) {
   Start({.queue = {.max_size = 3}});
   OccupyWorkers();
-  Submit();
   TestCall& second = Submit();
+  Submit();
   Submit();
   TestCall& quiet = NewCall();
   quiet.SubmitTo(*scheduler_, Serve(DoublingModule()));
@@ -238,6 +322,19 @@ TEST_F(SchedulerTest, AnOutsizedArenaIsGivenBackWhenIdle) {
   for (TestCall& call : calls_) EXPECT_EQ(call.Wait(), absl::OkStatus());
   EXPECT_TRUE(Eventually([&] { return metrics.ArenaBytes() <= warm; }));
   ExpectStillServes();
+}
+
+TEST_F(SchedulerTest, TrafficToAnotherModelDoesNotKeepAnOutsizedArena) {
+  Start({.trim_after = std::chrono::milliseconds(20)});
+  const auto large = Serve(DoublingModule());
+  const int64_t warm = large->metrics()->ArenaBytes();
+  TestCall& call = NewCall(ManyRows());
+  call.SubmitTo(*scheduler_, large);
+  EXPECT_EQ(call.Wait(), absl::OkStatus());
+  EXPECT_TRUE(Eventually([&] {
+    ExpectServed(Submit(Row(3, 4)));
+    return large->metrics()->ArenaBytes() <= warm;
+  }));
 }
 
 TEST_F(SchedulerTest, AnOutsizedArenaIsKeptUntilThen) {
@@ -283,8 +380,8 @@ int64_t WeightBytesHeld(int workers, int64_t width) {
     for (int i = 0; i < workers; ++i) {
       calls.emplace_back(Tensor::Of(DType::kF32, {1, width}, std::vector<float>(width)), &gate)
           .SubmitTo(scheduler, model);
+      gate.WaitForArrivals(i + 1);
     }
-    gate.WaitForArrivals(workers);
     gate.Open();
     for (TestCall& call : calls) EXPECT_EQ(call.Wait(), absl::OkStatus());
     held = static_cast<int64_t>(device.held()) - model->metrics()->ArenaBytes();

@@ -1,0 +1,399 @@
+// Repositories that change: first stepped by hand, then with the manager's threads.
+#include <pthread.h>
+
+#include <future>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "server/arrays/npz.h"
+#include "server/repository/loader.h"
+#include "server/repository/model_manager.h"
+#include "tests/server/fixtures.h"
+#include "tests/support/counting_device.h"
+
+namespace stator {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+std::vector<std::string> Text(const std::vector<IndexEntry>& entries) {
+  std::vector<std::string> lines;
+  for (const auto& [name, version, state, reason] : entries) {
+    lines.push_back(Cat(name, "/", version, " ", state, reason.empty() ? "" : ": ", reason));
+  }
+  return lines;
+}
+
+// Counts the releases that the manager's own thread for that makes.
+class WatchedDevice final : public testing::CountingDevice {
+ public:
+  void Release(void* data, size_t bytes) override {
+    std::array<char, 16> thread = {};
+    pthread_getname_np(pthread_self(), thread.data(), thread.size());
+    if (thread.data() == "stator-free"s) ++releases_by_reaper;
+    CountingDevice::Release(data, bytes);
+  }
+
+  std::atomic<int> releases_by_reaper = 0;
+};
+
+class RepositoryFixture : public ::testing::Test {
+ protected:
+  // Replaces the file, since one that is rewritten within a clock tick may keep its times.
+  fs::path Write(const std::string& relative, const std::string& contents = "") const {
+    fs::path file = root_ / relative;
+    fs::create_directories(file.parent_path());
+    fs::rename(folder_.Write("staged", contents), file);
+    return file;
+  }
+
+  void WriteVersion(int version, const std::string& model = "m") const {
+    Write(Cat(model, "/", version, "/model.onnx"), ScalingFile(static_cast<float>(version)));
+  }
+
+  // What a request is multiplied by, or 0 if the model is not served.
+  float Factor(const std::string& version = "", const std::string& name = "m") {
+    const auto model = catalog_.Find(name, version);
+    if (!model.ok()) return 0;
+    TestCall call(Row(1, 1));
+    call.SubmitTo(scheduler_, *model);
+    EXPECT_EQ(call.Wait(), absl::OkStatus());
+    return call.output().at(0);
+  }
+
+  const TempFolder folder_;
+  const fs::path root_ = folder_.Write("root/README").parent_path();
+  WatchedDevice device_;
+  Catalog catalog_;
+  Scheduler scheduler_{{.workers = 2}};
+};
+
+class LifecycleTest : public RepositoryFixture {
+ protected:
+  void Settle() {
+    for (int look = 0; look < 5; ++look) {
+      if (!model_.Poll()) return;
+    }
+    FAIL() << "the files never settled";
+  }
+
+  void WriteSample(const std::string& file, float factor, const std::string& key = "out:y") const {
+    ASSERT_EQ(WriteNpz(Write(file), {{"in:x", Row(1, 2)}, {key, Row(factor, 2 * factor)}}),
+              absl::OkStatus());
+  }
+
+  std::string Index() const { return ::testing::PrintToString(Text(model_.Describe())); }
+
+  int loads_ = 0;
+  std::function<void()> after_load_;
+  const Repositories repositories_{{root_}, {}};
+  const LifecycleContext context_{
+      repositories_, catalog_,
+      [this](const Survey& survey,
+             const VersionFiles& files) -> absl::StatusOr<std::shared_ptr<ServedModel>> {
+        ++loads_;
+        STATOR_ASSIGN_OR_RETURN(auto model, LoadVersion(survey, files, {.workers = 2}));
+        if (after_load_) std::exchange(after_load_, nullptr)();
+        return model;
+      }};
+  Lifecycle model_{"m", context_};
+};
+
+TEST_F(LifecycleTest, ANewVersionWaitsUntilItStandsStillAndTheOldServesUntilItIsWarm) {
+  WriteVersion(1);
+  ASSERT_EQ(model_.Load(""), absl::OkStatus());
+  WriteVersion(2);
+  EXPECT_TRUE(model_.Poll());
+  WriteVersion(2);
+  EXPECT_TRUE(model_.Poll());
+  EXPECT_EQ(loads_, 1);
+  after_load_ = [&] {
+    EXPECT_EQ(Factor(), 1);
+    EXPECT_THAT(Text(model_.Describe()), ElementsAre("m/1 READY", "m/2 LOADING"));
+  };
+  auto old = catalog_.Find("m", "1").value();
+  EXPECT_FALSE(model_.Poll());
+  EXPECT_EQ(Factor(), 2);
+  EXPECT_EQ(Factor("1"), 0);
+  EXPECT_THAT(Text(model_.Describe()), ElementsAre("m/2 READY", "m/1 UNLOADING"));
+  TestCall late(Row(1, 1));
+  late.SubmitTo(scheduler_, std::move(old));
+  EXPECT_EQ(late.Wait(), absl::OkStatus());
+  EXPECT_TRUE(
+      Eventually([&] { return Index().find("UNAVAILABLE: unloaded") != std::string::npos; }));
+}
+
+TEST_F(LifecycleTest, StrayFilesCauseNoLoad) {
+  WriteVersion(2);
+  WriteVersion(10);
+  Settle();
+  for (const char* stray : {"m/11/notes.txt", "m/012/model.onnx", "m/99x/model.onnx", "m/12",
+                            "m/99999999999999999999/model.onnx", "m/.13/model.onnx", "m/10/log",
+                            "m/10/samples/README", "m/2/model.onnx", "docs/images/x.png"}) {
+    Write(stray);
+    EXPECT_FALSE(model_.Poll()) << stray;
+  }
+  EXPECT_EQ(Factor(), 10);
+  EXPECT_EQ(loads_, 1);
+  EXPECT_THAT(repositories_.List().names, ElementsAre("m"));
+}
+
+TEST_F(LifecycleTest, AHalfCopiedVersionChangesNothingAndIsTriedAgainOnlyWhenItChanges) {
+  WriteVersion(1);
+  Settle();
+  Write("m/2/model.onnx", ScalingFile(0, "weights/data"));
+  Write("m/2/weights/data", FactorFile(2).substr(0, 2));
+  Settle();
+  Settle();
+  EXPECT_EQ(loads_, 2);
+  EXPECT_EQ(Factor(), 1);
+  EXPECT_THAT(Index(), AllOf(HasSubstr("m/1 READY"), HasSubstr("m/2 UNAVAILABLE: ")));
+  Write("m/2/weights/data", FactorFile(2));
+  Settle();
+  EXPECT_EQ(Factor(), 2);
+}
+
+TEST_F(LifecycleTest, WhatChangesDuringALoadDoesNotGoLive) {
+  Write("m/1/model.onnx", ScalingFile(0, "data"));
+  Write("m/1/data", FactorFile(3));
+  after_load_ = [&] { Write("m/1/data", FactorFile(4)); };
+  ASSERT_EQ(model_.Load(""), absl::OkStatus());
+  EXPECT_EQ(Factor(), 4);
+  WriteVersion(2);
+  after_load_ = [&] { WriteSample("m/2/samples/late.npz", 5); };
+  Settle();
+  EXPECT_EQ(Factor(), 4);
+}
+
+TEST_F(LifecycleTest, FollowsWeightsThroughLinksAndOwnsThem) {
+  const fs::path blobs = Write("m/blobs/a", FactorFile(3)).parent_path();
+  Write("m/blobs/b", FactorFile(4));
+  Write("m/blobs/graph", ScalingFile(0, "data"));
+  fs::create_directory(root_ / "m/1");
+  fs::create_symlink(blobs / "graph", root_ / "m/1/model.onnx");
+  fs::create_symlink(blobs / "a", root_ / "m/1/data");
+  Settle();
+  folder_.Write("root/m/blobs/a", "overwritten in place");
+  EXPECT_EQ(Factor(), 3);
+  fs::remove(root_ / "m/1/data");
+  fs::create_symlink(blobs / "b", root_ / "m/1/data");
+  Settle();
+  EXPECT_EQ(Factor(), 4);
+}
+
+TEST_F(LifecycleTest, AVersionThatDoesNotReproduceItsSamplesNeverGoesLive) {
+  WriteVersion(1);
+  WriteSample("m/1/samples/a.npz", 1);
+  ASSERT_EQ(model_.Load(""), absl::OkStatus());
+  const auto served = catalog_.Find("m", "").value();
+  for (const WorkerCounters& worker : served->metrics()->workers) {
+    EXPECT_GT(worker.arena_bytes.value(), 0);
+  }
+  WriteVersion(2);
+  WriteSample("m/2/samples/a.npz", 2);
+  WriteSample("m/2/samples/b.npz", 2.1F);
+  EXPECT_THAT(model_.Load("").ToString(), AllOf(HasSubstr("b.npz"), HasSubstr("2 of 2 elements")));
+  WriteSample("m/2/samples/b.npz", 2, "y");
+  EXPECT_THAT(model_.Load("").ToString(), HasSubstr("out:NAME, found 'y'"));
+  Write("m/2/samples/b.npz", "not a zip");
+  EXPECT_THAT(model_.Load("").ToString(), HasSubstr("b.npz"));
+  EXPECT_EQ(Factor(), 1);
+  fs::remove(root_ / "m/2/samples/b.npz");
+  Settle();
+  EXPECT_EQ(Factor(), 2);
+}
+
+TEST_F(LifecycleTest, AnOutageIsNotARemoval) {
+  WriteVersion(1);
+  WriteVersion(2);
+  Settle();
+  const fs::path away = folder_.path() / "away";
+  for (const fs::path& place : {root_, root_ / "m", root_ / "m/2"}) {
+    fs::rename(place, away);
+    fs::create_symlink("nowhere", place);
+    Settle();
+    EXPECT_EQ(Factor(), 2) << place;
+    fs::remove(place);
+    fs::rename(away, place);
+    Settle();
+  }
+  EXPECT_EQ(loads_, 1);
+  fs::remove_all(root_ / "m/2");
+  Settle();
+  EXPECT_EQ(Factor(), 1);
+  fs::remove_all(root_ / "m");
+  EXPECT_TRUE(model_.Poll());
+  EXPECT_EQ(Factor(), 1);
+  Settle();
+  EXPECT_EQ(Factor(), 0);
+}
+
+TEST_F(LifecycleTest, TheVersionPolicyChoosesAndUnchangedVersionsStay) {
+  for (const int version : {1, 2, 3}) WriteVersion(version);
+  const auto served = [&](const std::string& config) {
+    if (!config.empty()) Write("m/config.pbtxt", config);
+    Settle();
+    std::string versions;
+    for (const auto& model : catalog_.Versions("m")) versions += model->version();
+    return versions;
+  };
+  EXPECT_EQ(served("version_policy { specific { versions: [1, 3, 7] } }"), "13");
+  EXPECT_EQ(served("version_policy { all {} }"), "123");
+  EXPECT_EQ(served("version_policy { latest { num_versions: 2 } }"), "23");
+  EXPECT_EQ(Factor(), 3);
+  EXPECT_EQ(Factor("2"), 2);
+  loads_ = 0;
+  WriteVersion(4);
+  EXPECT_EQ(served(""), "34");
+  EXPECT_EQ(loads_, 1);
+  for (const char* slip :
+       {"version_policy { specific { versions: 9 } }", "version_policy {",
+        "default_model_filename: 'other.onnx'", "default_model_filename: '../1/model.onnx'"}) {
+    EXPECT_EQ(served(slip), "34") << slip;
+  }
+  Write("m/2/other.onnx", ScalingFile(20));
+  EXPECT_EQ(served("default_model_filename: 'other.onnx'"), "2");
+  EXPECT_EQ(Factor(), 20);
+}
+
+TEST_F(LifecycleTest, AWarmupThatFailsRefusesTheModel) {
+  WriteVersion(1);
+  Write("m/warmup/row", FactorFile(1) + FactorFile(2));
+  const auto load = [&](const std::string& input) {
+    Write("m/config.pbtxt",
+          Cat("max_batch_size: 4 model_warmup { name: 'w' batch_size: 3 count: 2 ",
+              "inputs { key: 'x' value { data_type: TYPE_FP32 ", input, " } } }"));
+    return model_.Load("").ToString();
+  };
+  for (const char* data : {"zero_data: true", "random_data: true", "input_data_file: 'row'"}) {
+    EXPECT_EQ(load(Cat("dims: 2 ", data)), "OK");
+  }
+  EXPECT_THAT(load("dims: 3"), HasSubstr("model_warmup 'w': input 'x': expected shape [?, 2]"));
+  EXPECT_THAT(load("dims: 99999999999"), HasSubstr("256 MiB"));
+  EXPECT_THAT(load("dims: 2 input_data_file: '../config.pbtxt'"), HasSubstr("within"));
+  Write("m/warmup/row", "short");
+  EXPECT_THAT(load("dims: 2 input_data_file: 'row'"), HasSubstr("expected 24 bytes"));
+}
+
+class ManagerTest : public RepositoryFixture {
+ protected:
+  absl::Status Start(ManagerOptions options,
+                     std::function<void(const ServedModel&)> on_ready = nullptr) {
+    options.repositories.push_back(root_);
+    options.serving.workers = 2;
+    return manager_.emplace(options, catalog_, readiness_, std::move(on_ready)).Start();
+  }
+
+  Readiness readiness_;
+  std::optional<ModelManager> manager_;
+};
+
+TEST_F(ManagerTest, OneErrorListsEveryModelThatFailed) {
+  WriteVersion(1, "good");
+  WriteVersion(1, "twin");
+  Write("junk/1/model.onnx", "not a model");
+  Write("bare/config.pbtxt");
+  Write("logs/2024/text");
+  EXPECT_THAT(Start({.model_file = "twin.onnx"}).ToString(),
+              AllOf(HasSubstr("cannot load 3 of"), HasSubstr("junk/1/model.onnx"),
+                    HasSubstr("no version folder"), HasSubstr("same name")));
+}
+
+TEST_F(ManagerTest, OnlyAModelThatFailedAtTheStartKeepsTheServerFromBeingReady) {
+  WriteVersion(1);
+  Write("late/1/model.onnx", "not a model");
+  ASSERT_EQ(Start({.mode = ControlMode::kPoll,
+                   .poll_period = std::chrono::milliseconds(2),
+                   .exit_on_error = false}),
+            absl::OkStatus());
+  EXPECT_EQ(Factor(), 1);
+  EXPECT_FALSE(readiness_.ready());
+  EXPECT_EQ(manager_->Load("m", "").code(), absl::StatusCode::kUnavailable);
+  Write("broken/1/model.onnx", "not a model");
+  WriteVersion(1, "late");
+  EXPECT_TRUE(Eventually([&] { return readiness_.ready(); }));
+  EXPECT_EQ(Factor("", "late"), 1);
+}
+
+TEST_F(ManagerTest, LoadsAndUnloadsOnRequest) {
+  WriteVersion(1);
+  WriteVersion(2);
+  WriteVersion(1, "first");
+  ASSERT_EQ(Start({.mode = ControlMode::kExplicit, .load_models = {"first"}}), absl::OkStatus());
+  EXPECT_THAT(Text(manager_->Index()), ElementsAre("first/1 READY", "m/ UNAVAILABLE: unloaded"));
+  ASSERT_EQ(manager_->Load("m", ""), absl::OkStatus());
+  EXPECT_EQ(Factor(), 2);
+  EXPECT_THAT(manager_->Load("m", "{").ToString(), HasSubstr("parameter 'config'"));
+  EXPECT_EQ(manager_->Load("m", R"({"version_policy": {"all": {}}})"), absl::OkStatus());
+  EXPECT_EQ(Factor("1"), 1);
+  EXPECT_EQ(manager_->Load("m", ""), absl::OkStatus());
+  EXPECT_EQ(Factor("1"), 0);
+  EXPECT_EQ(manager_->Unload("m"), absl::OkStatus());
+  EXPECT_EQ(manager_->Unload("absent"), absl::OkStatus());
+  EXPECT_EQ(Factor(), 0);
+}
+
+TEST_F(ManagerTest, NamesCannotLeaveTheRepositoryAndAreNotKept) {
+  const fs::path outside = folder_.Write("outside/1/model.onnx", ScalingFile(1));
+  WriteVersion(1, "group/m");
+  WriteVersion(1, ".hidden");
+  folder_.Write("1/model.onnx", ScalingFile(1));
+  ASSERT_EQ(Start({.mode = ControlMode::kExplicit}), absl::OkStatus());
+  for (const std::string& name :
+       {"../outside"s, outside.parent_path().parent_path().string(), ".."s, "."s, ""s, "group/m"s,
+        ".hidden"s, "group\0/m"s, std::string(100'000, 'n')}) {
+    EXPECT_EQ(manager_->Load(name, "").code(), absl::StatusCode::kNotFound) << Quoted(name);
+  }
+  EXPECT_THAT(manager_->Index(), IsEmpty());
+}
+
+TEST_F(ManagerTest, ClosingReleasesWhoeverWaitsForALoad) {
+  WriteVersion(1);
+  Gate gate;
+  ASSERT_EQ(Start({.mode = ControlMode::kExplicit}, [&](const auto& /*model*/) { gate.Pass(); }),
+            absl::OkStatus());
+  auto load = std::async(std::launch::async, [&] { return manager_->Load("m", ""); });
+  gate.WaitForArrivals(1);
+  EXPECT_THAT(Text(manager_->Index()), ElementsAre("m/1 LOADING"));
+  manager_->Close();
+  EXPECT_EQ(load.get().code(), absl::StatusCode::kUnavailable);
+  gate.Open();
+  manager_.reset();
+}
+
+TEST_F(ManagerTest, SwapsUnderTrafficLoseNothingAndFreeOnAThreadOfTheirOwn) {
+  constexpr int kVersions = 50;
+  WriteVersion(1);
+  ASSERT_EQ(
+      Start(
+          {.mode = ControlMode::kExplicit, .load_models = {"*"}, .serving = {.device = &device_}}),
+      absl::OkStatus());
+  std::vector<std::jthread> clients;
+  for (int i = 0; i < 3; ++i) {
+    clients.emplace_back([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        const auto model = catalog_.Find("m", "").value();
+        TestCall call(Row(1, 1));
+        call.SubmitTo(scheduler_, model);
+        ASSERT_EQ(call.Wait(), absl::OkStatus());
+        ASSERT_EQ(call.output().at(0), std::stof(model->version()));
+      }
+    });
+  }
+  for (int version = 2; version <= kVersions; ++version) {
+    WriteVersion(version);
+    EXPECT_EQ(manager_->Load("m", ""), absl::OkStatus());
+  }
+  clients.clear();
+  EXPECT_EQ(manager_->Unload("m"), absl::OkStatus());
+  EXPECT_TRUE(Eventually([&] { return device_.held() == 0; }));
+  EXPECT_GE(device_.releases_by_reaper, kVersions * 2);  // Each has two arenas.
+}
+
+}  // namespace
+}  // namespace stator
