@@ -1,13 +1,16 @@
-"""Every datatype crosses the wire unchanged, in raw and in typed form."""
+"""Every datatype crosses the wire unchanged, in every form that it has."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from tritonclient.utils import triton_to_np_dtype
 
-from tests.e2e.checks import assert_same_outputs
-from tests.e2e.graphs import ONNX_TYPES
+from tests.e2e.checks import assert_mentions, assert_same_outputs
+from tests.e2e.clients import PROTOCOLS, Client, fetch_json, json_request
+from tests.e2e.graphs import ONNX_TYPES, write_model
 from tests.e2e.messages import TYPED_FIELDS, raw_request, typed_request
 from tests.e2e.samples import fixture_case
+from tests.e2e.server import serve
 
 
 def extreme_values(datatype):
@@ -25,10 +28,44 @@ def extreme_values(datatype):
     return np.array(values, dtype).reshape(2, 3)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("datatype", ONNX_TYPES)
-def test_raw_contents(server, datatype):
+def test_raw_contents(server, protocol, datatype):
     x = extreme_values(datatype)
-    np.testing.assert_array_equal(server.infer(f"echo_{datatype}", {"x": x})["y"], x, strict=True)
+    with Client(server, protocol) as client:
+        y = client.infer(f"echo_{datatype}", {"x": x})["y"]
+    np.testing.assert_array_equal(y, x, strict=True)
+
+
+@pytest.mark.parametrize("datatype", TYPED_FIELDS)
+def test_json_contents(server, datatype):
+    x = extreme_values(datatype)
+    if datatype == "BYTES":
+        x = np.array([[text.decode(errors="replace") + "😀" for text in row] for row in x], object)
+    (y,) = fetch_json(server, f"/v2/models/echo_{datatype}/infer", json_request({"x": x}))["outputs"]
+    assert (y["datatype"], y["shape"]) == (datatype, [2, 3])
+    np.testing.assert_array_equal(np.array(y["data"], x.dtype), x.ravel())
+
+
+@pytest.mark.parametrize("datatype", ["FP16", "BYTES"])
+def test_what_json_cannot_hold_is_refused(server, datatype):
+    with Client(server, "http") as client:
+        as_json = [client.module.InferRequestedOutput("y", binary_data=False)]
+        request = (f"echo_{datatype}", {"x": extreme_values(datatype)})
+        message = client.refusal("INVALID_ARGUMENT", client.infer, *request, outputs=as_json)
+    assert_mentions(message, "output 'y'", "binary_data")
+
+
+def test_bfloat16_and_scalars(tmp_path):
+    graph = """both (bfloat16[n] x, double s) => (bfloat16[n] y, double t)
+               { y = Identity(x) t = Identity(s) }"""
+    x, s = np.array([1.5, -(2.0**100), np.inf], ml_dtypes.bfloat16), np.array(0.1)
+    with serve(write_model(tmp_path / "both.onnx", graph)) as server:
+        for protocol in PROTOCOLS:
+            with Client(server, protocol) as client:
+                outputs = client.infer("both", {"x": x, "s": s})
+            assert outputs["y"].tolist() == x.tolist()
+            np.testing.assert_array_equal(outputs["t"], s, strict=True)
 
 
 @pytest.mark.parametrize("datatype", TYPED_FIELDS)
@@ -51,7 +88,18 @@ def test_empty_batch(server, build):
     assert (outputs["label"].shape, outputs["probabilities"].shape) == ((0,), (0, 10))
 
 
-def test_message_beyond_the_default_limit_of_grpc(server):
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_empty_batch_over_http(server, is_binary):
+    with Client(server, "http") as client:
+        inputs = client.inputs({"pixels": np.zeros((0, 64), np.float32)}, binary_data=is_binary)
+        wanted = [client.module.InferRequestedOutput("probabilities", is_binary)]
+        result = client.triton.infer("digits", inputs, outputs=wanted)
+    assert result.as_numpy("probabilities").shape == (0, 10)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_message_beyond_the_default_limits_of_the_libraries(server, protocol):
     x = np.random.default_rng(0).random((1500, 1000), np.float32)
     assert x.nbytes > 4 << 20
-    np.testing.assert_array_equal(server.infer("echo_FP32", {"x": x})["y"], x)
+    with Client(server, protocol) as client:
+        np.testing.assert_array_equal(client.infer("echo_FP32", {"x": x})["y"], x)
