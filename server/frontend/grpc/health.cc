@@ -3,9 +3,28 @@
 #include <optional>
 
 namespace stator {
+namespace {
 
-using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
+
+// Fails unless the request is about a service that we have.
+absl::Status CheckService(grpc::ByteBuffer& bytes) {
+  grpc::health::v1::HealthCheckRequest request;
+  STATOR_RETURN_IF_ERROR(Parse(bytes, request));
+  const std::string& service = request.service();
+  if (service.empty() || service == "inference.GRPCInferenceService") return absl::OkStatus();
+  return absl::NotFoundError(Cat("unknown service ", Quoted(service)));
+}
+
+grpc::ByteBuffer ResponseOf(HealthCheckResponse::ServingStatus status) {
+  HealthCheckResponse response;
+  response.set_status(status);
+  grpc::ByteBuffer bytes;
+  Serialize(response, bytes);
+  return bytes;
+}
+
+}  // namespace
 
 class HealthService::CheckCall {
  public:
@@ -24,20 +43,15 @@ class HealthService::CheckCall {
       return;
     }
     Listen(health_, queue_);
-    const HealthCheckResponse response = health_.StatusOf(request_.service());
-    const absl::Status status =
-        response.status() == HealthCheckResponse::SERVICE_UNKNOWN
-            ? absl::NotFoundError(Cat("unknown service ", Quoted(request_.service())))
-            : absl::OkStatus();
-    responder_.Finish(response, ToGrpc(status), &on_sent_);
+    responder_.Finish(ResponseOf(health_.status()), ToGrpc(CheckService(request_)), &on_sent_);
   }
 
   HealthService& health_;
   const CallQueue& queue_;
   CallCounter::Ticket live_{queue_.live_calls};
   grpc::ServerContext context_;
-  HealthCheckRequest request_;
-  grpc::ServerAsyncResponseWriter<HealthCheckResponse> responder_{&context_};
+  grpc::ByteBuffer request_;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_{&context_};
   Event on_request_ = [this](bool ok) { OnRequest(ok); };
   Event on_sent_ = [this](bool /*ok*/) { delete this; };
 };
@@ -57,12 +71,12 @@ class HealthService::WatchCall : public std::enable_shared_from_this<WatchCall> 
     const std::lock_guard lock(mutex_);
     if (is_writing_ || has_ended_) return;
     const bool is_last = health_.going_away_;
-    const HealthCheckResponse now = health_.StatusOf(request_.service());
-    const bool is_news = std::exchange(told_, now.status()) != now.status();
+    const Status now = is_known_ ? health_.status() : HealthCheckResponse::SERVICE_UNKNOWN;
+    const bool is_news = std::exchange(told_, now) != now;
     if (!is_news && !is_last) return;
     is_writing_ = true;
     void* const tag = Arm(on_written_, shared_from_this(), &WatchCall::OnWritten);
-    if (is_news) return writer_.Write(now, tag);
+    if (is_news) return writer_.Write(ResponseOf(now), tag);
     has_ended_ = true;
     writer_.Finish(grpc::Status::OK, tag);
   }
@@ -75,6 +89,7 @@ class HealthService::WatchCall : public std::enable_shared_from_this<WatchCall> 
     }
     std::make_shared<WatchCall>(health_, queue_)->Listen();
     if (has_ended_) return;  // The client left before we heard that it had come.
+    is_known_ = CheckService(request_).ok();
     health_.watchers_.Add(shared_from_this());
     Update();
   }
@@ -97,12 +112,13 @@ class HealthService::WatchCall : public std::enable_shared_from_this<WatchCall> 
   const CallQueue& queue_;
   CallCounter::Ticket live_{queue_.live_calls};
   grpc::ServerContext context_;
-  HealthCheckRequest request_;
-  grpc::ServerAsyncWriter<HealthCheckResponse> writer_{&context_};
+  grpc::ByteBuffer request_;
+  grpc::ServerAsyncWriter<grpc::ByteBuffer> writer_{&context_};
+  bool is_known_ = false;
   Event on_open_, on_written_, on_done_;
 
   std::mutex mutex_;  // Guards the rest, once the stream is open.
-  std::optional<HealthCheckResponse::ServingStatus> told_;
+  std::optional<Status> told_;
   bool is_writing_ = false;
   bool has_ended_ = false;
 };
@@ -127,15 +143,9 @@ void HealthService::TellWatchers() {
   for (const auto& watcher : watchers_.All()) watcher->Update();
 }
 
-HealthCheckResponse HealthService::StatusOf(const std::string& service) const {
-  HealthCheckResponse response;
-  if (!service.empty() && service != "inference.GRPCInferenceService") {
-    response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
-  } else {
-    response.set_status(readiness_.ready() && !going_away_ ? HealthCheckResponse::SERVING
-                                                           : HealthCheckResponse::NOT_SERVING);
-  }
-  return response;
+HealthService::Status HealthService::status() const {
+  return readiness_.ready() && !going_away_ ? HealthCheckResponse::SERVING
+                                            : HealthCheckResponse::NOT_SERVING;
 }
 
 }  // namespace stator

@@ -26,11 +26,16 @@ class HealthService {
   class CheckCall;
   class WatchCall;
 
-  grpc::health::v1::HealthCheckResponse StatusOf(const std::string& service) const;
+  using Health = grpc::health::v1::Health;
+  using Status = grpc::health::v1::HealthCheckResponse::ServingStatus;
+
+  // Of a service that we have.
+  Status status() const;
   void TellWatchers();
 
   Readiness& readiness_;
-  grpc::health::v1::Health::AsyncService service_;
+  // Requests come as bytes, so that they too are parsed within our limits.
+  Health::WithRawMethod_Check<Health::WithRawMethod_Watch<Health::Service>> service_;
   std::atomic<bool> going_away_ = false;
   OpenCalls<WatchCall> watchers_;
 };

@@ -139,7 +139,9 @@ absl::Status JsonValue::Expected(std::string_view what) const {
                  is_array() ? "an array" : (is_object ? "an object" : Quoted(text_)));
 }
 
-JsonDocument::JsonDocument(std::string text) : parser_(new Parser{std::move(text)}) {}
+JsonDocument::JsonDocument(std::string text) : parser_(std::make_unique<Parser>()) {
+  parser_->text = std::move(text);
+}
 
 JsonDocument::~JsonDocument() = default;
 
