@@ -69,14 +69,20 @@ absl::Status WaitingLine::CheckRoom(const Job& job, uint64_t level,
 
 int64_t WaitingLine::Plan(int workers, int64_t now, bool may_wait) {
   if (running_batches_ >= policy_.max_concurrency) return kNever;
+  const auto first = FirstInTime(now);
   const std::vector<int64_t>& preferred = policy_.preferred_rows;
   if (preferred.empty() && policy_.max_delay_micros == 0) {
     // An equal share of all that is outstanding leaves as much for each of the other workers.
     const size_t sharers = std::min(workers, policy_.max_concurrency);
-    Gather((entries_.size() + running_jobs_ + sharers - 1) / sharers, affordable_bytes_);
+    const size_t share = (entries_.size() + running_jobs_ + sharers - 1) / sharers;
+    // Batch-mates must not make the first request miss its deadline.
+    const auto time_left = static_cast<double>(first->job.call->stop.deadline_nanos - now);
+    const double nanos = std::clamp(time_left * 2 / 3, 0.0, kLongestBatchNanos);
+    Gather(first, share,
+           static_cast<size_t>(std::min<double>(nanos * bytes_per_nano_, kMaxBatchBytes)));
     return now;
   }
-  const Gathered batch = Gather(entries_.size(), kMaxBatchBytes);
+  const Gathered batch = Gather(first, entries_.size(), kMaxBatchBytes);
   const int64_t due = After(batch.oldest, policy_.max_delay_micros);
   const bool is_overdue = policy_.max_delay_micros != 0 && now >= due;
   if (batch.preferred_count != 0 && !is_overdue) {
@@ -87,13 +93,24 @@ int64_t WaitingLine::Plan(int workers, int64_t now, bool may_wait) {
   return may_wait && can_gain ? due : now;
 }
 
-WaitingLine::Gathered WaitingLine::Gather(size_t max_jobs, size_t max_bytes) {
-  const ValidRequest& first = entries_.front().job.request;
+WaitingLine::Entries::iterator WaitingLine::FirstInTime(int64_t now) {
+  if (policy_.keeps_order) return entries_.begin();
+  for (auto entry = entries_.begin();
+       entry != entries_.end() && entry->rank() == entries_.front().rank(); ++entry) {
+    const int64_t time_left = entry->job.call->stop.deadline_nanos - now;
+    if (time_left >= std::min(2 * last_run_nanos_, now - entry->queued_at)) return entry;
+  }
+  return entries_.begin();
+}
+
+WaitingLine::Gathered WaitingLine::Gather(Entries::iterator start, size_t max_jobs,
+                                          size_t max_bytes) {
+  const ValidRequest& first = start->job.request;
   Gathered batch;
   size_t bytes = 0;
   int passed_over = 0;
   planned_.clear();
-  for (auto entry = entries_.begin(); entry != entries_.end() && !batch.is_full; ++entry) {
+  for (auto entry = start; entry != entries_.end() && !batch.is_full; ++entry) {
     const ValidRequest& request = entry->job.request;
     if (planned_.empty()) {
       batch.is_full = !policy_.merges || !CanStack(first, first);
@@ -134,8 +151,7 @@ void WaitingLine::Done(std::span<const Job> batch, int64_t nanos) {
   // A model whose cost is mostly fixed seems dear at first, and cheaper with each larger batch.
   double bytes = 0;
   for (const Job& job : batch) bytes += static_cast<double>(job.request.bytes());
-  affordable_bytes_ = static_cast<size_t>(std::min<double>(
-      bytes * kLongestBatchNanos / static_cast<double>(nanos + 1), kMaxBatchBytes));
+  bytes_per_nano_ = bytes / static_cast<double>(nanos + 1);
 }
 
 int64_t WaitingLine::DropStopped(int64_t now, std::vector<Dropped>& dropped) {

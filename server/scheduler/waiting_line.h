@@ -73,8 +73,12 @@ class WaitingLine {
   // Moves `entry` from `from` to behind the last one of its rank.
   void Place(Entries& from, Entries::iterator entry);
   void Remove(Entries::iterator entry);
-  // Fills `planned_` with the first job and those that can join it.
-  Gathered Gather(size_t max_jobs, size_t max_bytes);
+  // Under overload the oldest request is always about to expire, and to serve in strict order would
+  // be to finish every one too late. So this passes over those that have spent most of their time
+  // waiting and have less than two runs' time left, if another of their rank can be served instead.
+  Entries::iterator FirstInTime(int64_t now);
+  // Fills `planned_` with `start` and the jobs behind it that can join it.
+  Gathered Gather(Entries::iterator start, size_t max_jobs, size_t max_bytes);
 
   const SchedulingPolicy policy_;
   Counter& depth_;
@@ -85,7 +89,7 @@ class WaitingLine {
   int running_batches_ = 0;
   size_t running_jobs_ = 0;
   int64_t last_run_nanos_ = 0;
-  size_t affordable_bytes_ = 0;  // Of requests that one batch gets through in a reasonable time.
+  double bytes_per_nano_ = 0;  // Of the requests in the last run.
 };
 
 }  // namespace stator

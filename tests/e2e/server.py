@@ -17,8 +17,9 @@ from tritonclient.utils import np_to_triton_dtype
 from loadtest.stator_bench import STATOR
 from tests.e2e.binary import TIMEOUT_SECONDS
 
-FREE_PORTS = ("--grpc-port", "0", "--metrics-port", "0")
-ANNOUNCEMENT = re.compile(r"serving gRPC on (\S+:\d+) and metrics on (\S+:\d+)\s")
+FREE_PORTS = ("--grpc-port", "0", "--http-port", "0", "--metrics-port", "0")
+ANNOUNCEMENT = re.compile(r"serving gRPC on (\S+:\d+) and metrics on (\S+:\d+)[\s\"]")
+HTTP_ANNOUNCEMENT = re.compile(r"serving HTTPS? on (\S+:\d+)[\s\"]")
 
 
 def wait_until(condition, what):
@@ -66,8 +67,11 @@ class Metrics:
 
 
 class Server:
-    def __init__(self, process, grpc_address, metrics_address):
+    def __init__(self, process, log_path, grpc_address, metrics_address):
         self.process = process
+        self._log_path = log_path
+        http = HTTP_ANNOUNCEMENT.search(self.log())
+        self.http_address = http and http[1]
         self.grpc_address = grpc_address
         self.metrics_address = metrics_address
         self.client = triton.InferenceServerClient(grpc_address)
@@ -78,6 +82,12 @@ class Server:
     def close(self):
         self.client.close()
         self.channel.close()
+
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log(), f"'{text}' in the log")
 
     def infer(self, model, arrays, **options):
         return infer(self.client, model, arrays, **options)
@@ -113,11 +123,11 @@ def serve(*arguments):
 
         try:
             addresses = wait_until(announcement, "the server to start").groups()
-            with contextlib.closing(Server(process, *addresses)) as server:
+            with contextlib.closing(Server(process, log, *addresses)) as server:
                 yield server
             status = process.poll()
             assert status in (None, 0), f"exit status {status}: {log.read_text()}"
         finally:
-            # An orderly stop has its own tests, and waits two seconds for the metrics listener.
+            # An orderly stop has its own tests.
             process.kill()
             process.wait()

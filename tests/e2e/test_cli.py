@@ -30,6 +30,11 @@ def test_help_lists_the_commands():
         ("bench", MODEL, "--iterations", "many"),
         ("serve",),
         ("serve", MODEL, "--grpc-port", "65536"),
+        ("serve", MODEL, "--load-model", "mlp"),
+        ("serve", MODEL, "--model-control-mode", "sometimes"),
+        ("serve", MODEL, "--repository-poll-secs", "0"),
+        ("serve", MODEL, "--exit-timeout-secs", "nan"),
+        ("serve", MODEL, "--exit-on-error=perhaps"),
     ],
     ids=lambda arguments: " ".join("MODEL" if word == MODEL else word for word in arguments),
 )
@@ -39,6 +44,12 @@ def test_wrong_usage_exits_2(arguments):
 
 def test_expect_accepts_the_right_answer():
     stator(*RUN, "--expect", MLP.expected("b6"))
+
+
+def test_no_fuse_gives_the_same_answer_in_more_steps():
+    stator(*RUN, "--no-fuse", "--expect", MLP.expected("b6"))
+    unfused = json.loads(stator("inspect", MODEL, "--no-fuse", "--json").stdout)
+    assert len(unfused["steps"]) > len(inspect_model(MODEL)["steps"])
 
 
 def test_expect_names_the_output_that_differs_and_honours_tolerances(tmp_path):

@@ -2,6 +2,8 @@
 
 import random
 import signal
+import subprocess
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,13 +14,14 @@ import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
 from loadtest.model_folder import EXPORTERS
+from loadtest.stator_bench import STATOR
 from tests.e2e.binary import TIMEOUT_SECONDS
 from tests.e2e.checks import assert_same_outputs
-from tests.e2e.graphs import write_model
+from tests.e2e.graphs import scale_by, write_model
 from tests.e2e.messages import raw_request
 from tests.e2e.paths import FIXTURES
 from tests.e2e.samples import fixture_cases
-from tests.e2e.server import infer, output_arrays, serve, wait_until
+from tests.e2e.server import FREE_PORTS, infer, output_arrays, serve, wait_until
 
 CLIENTS = 16
 REQUESTS_PER_CLIENT = 30
@@ -104,3 +107,76 @@ def test_stopping_answers_the_requests_already_accepted(slow_model, stop):
         for call in calls:
             assert_slow_answer(call)
         assert server.process.wait(TIMEOUT_SECONDS) == 0
+
+
+def test_sigterm_under_load_serves_through_the_delay_and_then_drains():
+    inputs, expected = fixture_cases("bert")[-1]
+    request = raw_request("legacy", inputs)
+    with serve(FIXTURES["bert"].model("legacy"), "--drain-delay-secs", 3600) as server:
+
+        def call_until_refused(_):
+            deadline = time.monotonic() + TIMEOUT_SECONDS
+            while time.monotonic() < deadline:
+                try:
+                    assert_same_outputs(server.send(request), expected)
+                except grpc.RpcError as error:
+                    return error.code()
+            return None
+
+        def wait_for_more_answers():
+            answered = server.scrape().total("stator_requests_total", outcome="ok")
+            wait_until(
+                lambda: server.scrape().total("stator_requests_total") > answered + 100, "traffic"
+            )
+
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            endings = pool.map(call_until_refused, range(CLIENTS))
+            wait_for_more_answers()
+            server.process.terminate()
+            wait_until(lambda: not server.client.is_server_ready(), "readiness to end")
+            wait_for_more_answers()
+            assert server.scrape().total("stator_requests_total", outcome="rejected") == 0
+            server.process.terminate()
+            # gRPC itself cancels a call that races with the closing of its connection.
+            assert set(endings) <= {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
+        assert "cancelling" not in server.log()
+
+
+# A configured warm-up of this lasts for a minute.
+ENDLESS_MODEL = """
+endless (float[1] x) => (float[1] y) <bool go = {1}> {
+    y = Loop<body = turn (int64 i, bool going, float[1] v) => (bool again, float[1] w) {
+        again = Identity(going)
+        w = Neg(v)
+    }>("", go, x)
+}"""
+ENDLESS_CONFIG = "model_warmup { inputs { key: 'x' value { data_type: TYPE_FP32 dims: 1 } } }"
+
+
+def write_endless_model(repository):
+    write_model(repository / "endless/1/model.onnx", ENDLESS_MODEL)
+    (repository / "endless/config.pbtxt").write_text(ENDLESS_CONFIG + " metric_tags { key: 'a' }")
+
+
+def test_sigterm_does_not_wait_for_the_first_load(tmp_path):
+    write_endless_model(tmp_path)
+    command = [STATOR, "serve", "--model-repository", tmp_path, *FREE_PORTS]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("metric_tags is ignored" in line for line in process.stderr)
+        process.terminate()
+        assert "giving up" in process.stderr.read()
+    assert process.returncode == 0
+
+
+def test_sigterm_does_not_wait_for_a_later_load(tmp_path):
+    write_model(tmp_path / "models/scale/1/model.onnx", scale_by(2))
+    write_endless_model(tmp_path)
+    polling = ("--model-control-mode", "poll", "--repository-poll-secs", 0.01)
+    with serve("--model-repository", tmp_path / "models", *polling) as server:
+        (tmp_path / "endless").rename(tmp_path / "models/endless")
+        server.wait_for_log("metric_tags is ignored")
+        assert server.infer("scale", {"x": np.ones(1, np.float32)})["y"] == 2
+        server.process.terminate()
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
+        assert "cannot load" not in server.log()

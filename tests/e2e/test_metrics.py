@@ -103,5 +103,26 @@ def test_gauges(metrics):
     assert metrics.total("stator_queue_depth", **DIGITS) == 0
 
 
+def test_tritons_series_agree_with_ours(metrics):
+    def total(name, **labels):
+        # The parser adds the suffix that Triton's counters lack.
+        return metrics.total(f"nv_inference_{name}_total", **labels, **DIGITS)
+
+    assert total("request_success") == total("exec_count") == len(BATCHES)
+    assert total("count") == sum(BATCHES)
+    assert total("request_failure") == total("request_failure", reason="OTHER") == 1
+    assert metrics.total("nv_inference_pending_request_count", **DIGITS) == 0
+    assert metrics.total("nv_model_load_duration_secs", **DIGITS) > 0
+    for theirs, ours in {
+        "request": "total",
+        "queue": "queue",
+        "compute_input": "bind",
+        "compute_infer": "compute",
+        "compute_output": "output",
+    }.items():
+        seconds = metrics.total(f"{DURATION}_sum", phase=ours, **DIGITS)
+        assert total(f"{theirs}_duration_us") == pytest.approx(seconds * 1e6, abs=1)
+
+
 def test_no_client_string_becomes_a_label(server):
     assert CLIENT_STRING not in server.metrics_page()

@@ -1,5 +1,7 @@
 """What `stator serve` loads, under which names, and where it listens."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -54,6 +56,55 @@ def test_listens_on_loopback_by_default(server):
 @pytest.mark.parametrize("taken", ["grpc", "metrics"])
 def test_port_of_another_server_is_not_shared(server, taken):
     port = getattr(server, f"{taken}_address").rpartition(":")[2]
-    other = "metrics" if taken == "grpc" else "grpc"
-    result = stator("serve", DIGITS_MODEL, f"--{taken}-port", port, f"--{other}-port", 0, status=1)
+    ports = list(FREE_PORTS)
+    ports[ports.index(f"--{taken}-port") + 1] = port
+    result = stator("serve", DIGITS_MODEL, *ports, status=1)
     assert_mentions(result.stderr, port)
+
+
+def test_a_command_line_written_for_triton(tmp_path):
+    for store, name in (("a", "double"), ("b", "triple"), ("b", "unwanted")):
+        write_model(tmp_path / f"{store}/{name}/1/model.onnx", scale_by(2 if store == "a" else 3))
+    with serve(
+        f"--model-store={tmp_path / 'a'}",
+        f"--model-repository={tmp_path / 'b'}",
+        "--model-control-mode=EXPLICIT",
+        "--load-model=double",
+        "--load-model=triple",
+        "--exit-on-error=false",
+        "--strict-readiness=true",
+        "--exit-timeout-secs=5",
+        "--metrics-address=127.0.0.1",
+        "--log-format=ISO8601",
+        "--log-verbose=1",
+        "--disable-auto-complete-config",
+        "--backend-config=onnxruntime,a=1",
+        "--backend-config=onnxruntime,b=2",
+    ) as server:
+        assert (factor(server, "double"), factor(server, "triple")) == (2, 3)
+        assert not server.client.is_model_ready("unwanted")
+        assert "--log-verbose is ignored" in server.log()
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_bad_model_need_not_stop_the_others(tmp_path, strict):
+    write_model(tmp_path / "good/1/model.onnx", scale_by(2))
+    write_model(tmp_path / "strange/1/model.onnx", scale_by(2).replace("Mul", "Frobnicate"))
+    flags = ("--exit-on-error", "false", "--strict-readiness", strict)
+    with serve("--model-repository", tmp_path, *flags) as server:
+        assert factor(server, "good") == 2
+        assert server.client.is_server_live()
+        assert server.client.is_server_ready() != strict
+        assert_mentions(server.log(), "strange", "Frobnicate")
+
+
+def test_odd_names_stay_text_in_json_logs_and_metrics(tmp_path):
+    name = 'a"b\\c\nd %v {}'
+    write_model(tmp_path / name / "1/model.onnx", scale_by(2))
+    (tmp_path / name / "2").mkdir()
+    with serve("--model-repository", tmp_path, "--log-format", "json") as server:
+        assert factor(server, name) == 2
+        assert server.scrape().total("stator_requests_total", model=name) == 1
+        entries = [json.loads(line) for line in server.log().splitlines()]
+    assert all(entry.keys() == {"time", "level", "message"} for entry in entries)
+    assert [entry["level"] for entry in entries if name in entry["message"]] == ["warning"]

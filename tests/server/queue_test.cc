@@ -32,6 +32,7 @@ class QueueTest : public ::testing::Test {
     int64_t width = 2;
     uint64_t priority = 0;
     uint64_t timeout_micros = 0;
+    int64_t deadline = kNever;
   };
 
   // After one quick run, from which the line knows that the model is cheap.
@@ -49,6 +50,7 @@ class QueueTest : public ::testing::Test {
     TestCall& call =
         calls_.emplace_back(Tensor::Of(DType::kF32, {request.rows, request.width},
                                        std::vector<float>(request.rows * request.width)));
+    call.stop.deadline_nanos = request.deadline;
     call.priority = request.priority;
     call.timeout_micros = request.timeout_micros;
     return queue_->Push(model_, call.JobFor(*model_), now_).status();
@@ -206,6 +208,27 @@ TEST_F(QueueTest, ADelayedRequestGoesBehindThoseThatHaveNotExpired) {
   EXPECT_THAT(Drop(), IsEmpty());
   Push({});
   for (const int number : {2, 3, 0, 1}) EXPECT_THAT(Run(), ElementsAre(number));
+}
+
+TEST_F(QueueTest, AtTenTimesItsCapacityAModelStillMeetsDeadlines) {
+  constexpr int64_t kPerRequest = 10 * kMillisecond;
+  for (const int64_t timeout : {25 * kMillisecond, 200 * kMillisecond}) {
+    Start("");
+    const int64_t end = now_ + 200 * kPerRequest;
+    int in_time = 0;
+    std::vector<int> running;
+    for (int64_t done_at = now_; now_ < end; now_ += kMillisecond) {
+      Push({.deadline = now_ + timeout});
+      Drop();
+      if (now_ < done_at) continue;
+      for (const int number : running) in_time += calls_[number].stop.Check(now_).ok() ? 1 : 0;
+      if (!running.empty()) Finish(kPerRequest * std::ssize(running));
+      running = Take();
+      done_at = now_ + kPerRequest * std::ssize(running);
+    }
+    Finish();
+    EXPECT_GE(in_time, 190) << timeout;
+  }
 }
 
 TEST_F(QueueTest, ModelsShareByTimeAndSaveNoneUp) {

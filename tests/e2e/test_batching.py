@@ -1,0 +1,87 @@
+"""Requests that share a run, on real exports."""
+
+import shutil
+
+import grpc
+import numpy as np
+import pytest
+import tritonclient.grpc as triton
+
+from tests.e2e.binary import TIMEOUT_SECONDS
+from tests.e2e.checks import assert_mentions, assert_same_outputs
+from tests.e2e.messages import raw_request
+from tests.e2e.paths import FIXTURES
+from tests.e2e.samples import fixture_cases
+from tests.e2e.server import output_arrays, serve, wait_until
+
+BATCHED = sorted(FIXTURES.keys() - {"dlrm"})
+# Nothing runs until the server stops, or a batch is full.
+PATIENT = "dynamic_batching { max_queue_delay_microseconds: 3600000000 }"
+
+
+def start(server, model, inputs):
+    return server.stub.ModelInfer.future(raw_request(model, inputs), timeout=TIMEOUT_SECONDS)
+
+
+def outputs_of(call):
+    return output_arrays(triton.InferResult(call.result()))
+
+
+def row(arrays, index):
+    return {name: array[index : index + 1] for name, array in arrays.items()}
+
+
+def largest_case(name):
+    inputs, expected = max(fixture_cases(name), key=lambda case: len(next(iter(case[0].values()))))
+    return inputs, expected, len(next(iter(inputs.values())))
+
+
+def install(repository, name, exporter, config):
+    shutil.copytree(FIXTURES[name].model(exporter).parent, repository / name / "1")
+    (repository / name / "config.pbtxt").write_text(config)
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_rows_sent_apart_run_together_and_match_pytorch(tmp_path, name, exporter):
+    inputs, expected, rows = largest_case(name)
+    install(tmp_path, name, exporter, f"max_batch_size: {rows} {PATIENT}")
+    with serve("--model-repository", tmp_path) as server:
+        calls = [start(server, name, row(inputs, index)) for index in range(rows)]
+        for index, call in enumerate(calls):
+            assert_same_outputs(outputs_of(call), row(expected, index))
+        assert server.scrape().total("stator_batch_rows_count") == 1
+
+
+def test_a_bad_request_does_not_fail_its_batch(tmp_path):
+    inputs, expected, rows = largest_case("bert")
+    install(tmp_path, "bert", "dynamo", f"max_batch_size: {rows + 1} {PATIENT}")
+    bad = row(inputs, 0)
+    bad["input_ids"] = np.full_like(bad["input_ids"], 123456)
+    with serve("--model-repository", tmp_path) as server:
+        refused = start(server, "bert", bad)
+        calls = [start(server, "bert", row(inputs, index)) for index in range(rows)]
+        for index, call in enumerate(calls):
+            assert_same_outputs(outputs_of(call), row(expected, index))
+        assert refused.code() == grpc.StatusCode.INVALID_ARGUMENT
+        assert "123456" in refused.details()
+
+
+def test_a_burst_is_batched_with_no_configuration():
+    inputs, expected, _ = largest_case("resnet")
+    with serve(FIXTURES["resnet"].model("legacy"), "--workers", 1) as server:
+
+        def burst_shares_runs():
+            for call in [start(server, "legacy", inputs) for _ in range(64)]:
+                assert_same_outputs(outputs_of(call), expected)
+            metrics = server.scrape()
+            return metrics.total("stator_batch_rows_count") < metrics.total("stator_requests_total")
+
+        wait_until(burst_shares_runs, "two requests to share a run")
+
+
+def test_ragged_inputs_are_served_unbatched_and_the_log_says_why(tmp_path):
+    install(tmp_path, "dlrm", "legacy", PATIENT)
+    with serve("--model-repository", tmp_path) as server:
+        for inputs, expected in fixture_cases("dlrm"):
+            assert_same_outputs(server.infer("dlrm", inputs), expected)
+        assert_mentions(server.log(), "warning model 'dlrm' version 1 is served unbatched: ")
