@@ -20,8 +20,8 @@ Value* NarrowScalars(Node& node, Builder& builder) {
       input = builder.Emit("Reshape", {input, builder.IntList({})});
     }
   }
-  return inputs == node.inputs ? nullptr
-                               : builder.Reissue(node, std::move(inputs), node.attributes);
+  if (inputs == node.inputs) return nullptr;
+  return builder.Reissue(node, std::move(inputs), node.attributes);
 }
 
 }  // namespace stator::rules
