@@ -105,8 +105,12 @@ absl::Status Lifecycle::Change(const Survey& survey, const Look& before,
     }
     Report(files.version, std::nullopt);
     absl::StatusOr<std::shared_ptr<ServedModel>> model = context_.load(survey, files);
-    if (!model.ok())
-      return StillHolds(files.named) ? Fail(model.status(), files.version) : unsettled();
+    if (!model.ok()) {
+      if (!StillHolds(files.named)) return unsettled();
+      // The model is there, even if a file of it is not.
+      const bool lacks_file = absl::IsNotFound(model.status());
+      return Fail(lacks_file ? Invalid(model.status().message()) : model.status(), files.version);
+    }
     const std::vector<std::filesystem::path>& sources = (*model)->module().source_files();
     next.push_back({*model, files, FingerprintOf(sources)});
     if (!Covers(before.nearby, next.back().sources)) {

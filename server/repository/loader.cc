@@ -1,5 +1,6 @@
 #include "server/repository/loader.h"
 
+#include <exception>
 #include <new>
 #include <string>
 #include <utility>
@@ -51,6 +52,9 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
   return model;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError(Cat(files.model.string(), ": out of memory while loading"));
+} catch (const std::exception& error) {
+  // Even a fault of ours in loading one model must not end the server for the others.
+  return absl::InternalError(Cat(files.model.string(), ": ", error.what()));
 }
 
 void LogLoaded(const ServedModel& model) {

@@ -8,6 +8,13 @@ namespace {
 
 absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server is out of memory"); }
 
+bool IsPlain(const ModelInterface& interface) {
+  int place = 0;
+  return std::ranges::all_of(interface.outputs, [&](const ModelInterface::Output& output) {
+    return output.index == place++ && !output.reshape;
+  });
+}
+
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Module> module, const ModelInterface& interface,
@@ -18,49 +25,73 @@ Executor::Executor(std::shared_ptr<const Module> module, const ModelInterface& i
       stacker_(runtime_.module().signature()),
       presented_(interface.outputs.size()),
       counters_(metrics.workers[worker]),
-      ending_{&metrics, &counters_.outcomes} {
-  deliveries_.reserve(1);
-}
+      ending_{&metrics, &counters_.outcomes},
+      is_plain_(IsPlain(interface)) {}
 
 void Executor::Run(const Job& job, ThreadTeam* team) {
-  if (const absl::Status status = Compute({&job, 1}, team); status.ok()) {
-    FinishDelivered({&job, 1});
+  absl::Status status;
+  status.Update(
+      Compute(job.request.inputs(), team, &job.call->stop, [&](std::span<const ValueView> outputs) {
+        status = is_plain_ ? job.call->Deliver(outputs, job.request.outputs())
+                           : Deliver(outputs, job, std::nullopt);
+      }));
+  if (status.ok()) {
+    RunReport report = RecordRun(job.request.rows(), 1);
+    FinishSuccess(*job.call, report);
   } else {
     ending_.Finish(*job.call, status);
   }
 }
 
 bool Executor::RunTogether(std::span<const Job> jobs, ThreadTeam* team) {
-  if (!Compute(jobs, team).ok()) return false;
-  FinishDelivered(jobs);
+  std::span<const ValueView> inputs;
+  try {
+    deliveries_.clear();
+    deliveries_.reserve(jobs.size());
+    inputs = stacker_.Stack(jobs);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  int64_t rows = 0;
+  int64_t successes = 0;
+  const auto deliver = [&](std::span<const ValueView> outputs) {
+    int64_t first_row = 0;
+    for (const Job& job : jobs) {
+      if (deliveries_.emplace_back(Deliver(outputs, job, first_row)).ok()) {
+        rows += job.request.rows();
+        ++successes;
+      }
+      first_row += job.request.rows();
+    }
+  };
+  // Only loops heed a stop signal, and a model that has one is never batched.
+  Compute(inputs, team, nullptr, deliver).IgnoreError();
+  if (deliveries_.empty()) return false;
+  std::optional<RunReport> report;
+  if (successes > 0) report.emplace(RecordRun(rows, successes));
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (deliveries_[i].ok()) {
+      FinishSuccess(*jobs[i].call, *report);
+    } else {
+      ending_.Finish(*jobs[i].call, deliveries_[i]);
+    }
+  }
   return true;
 }
 
-absl::Status Executor::Compute(std::span<const Job> jobs, ThreadTeam* team) {
-  const bool is_alone = jobs.size() == 1;
+inline absl::Status Executor::Compute(std::span<const ValueView> inputs, ThreadTeam* team,
+                                      const StopSignal* stop, OutputSink sink) try {
   const ThreadTeam::Occupant occupant(team);
-  // Only loops heed the signal, and a model that has one is never batched.
-  const ScopedMode mode(
-      {.profile = &profile_, .team = team, .stop = is_alone ? &jobs.front().call->stop : nullptr});
-  const auto deliver = [&](std::span<const ValueView> outputs) {
-    int64_t row = 0;
-    for (const Job& job : jobs) {
-      deliveries_.push_back(Deliver(outputs, job, is_alone ? std::nullopt : std::optional(row)));
-      row += job.request.rows();
-    }
-  };
-  deliveries_.clear();
-  absl::Status status;
-  try {
-    deliveries_.reserve(jobs.size());
-    status = runtime_.Run(is_alone ? jobs.front().request.inputs() : stacker_.Stack(jobs), deliver);
-    counters_.RecordSteps(profile_);
-  } catch (const std::bad_alloc&) {
-    Trim();
-    if (deliveries_.empty()) status = OutOfMemory();
-  }
+  const ScopedMode mode({.profile = &profile_, .team = team, .stop = stop});
+  absl::Status status = runtime_.Run(inputs, sink);
+  ended_nanos_ = NowNanos();
+  counters_.RecordSteps(profile_);
   PublishHeldBytes();
   return status;
+} catch (const std::bad_alloc&) {
+  ended_nanos_ = NowNanos();
+  Trim();
+  return OutOfMemory();
 }
 
 absl::Status Executor::Deliver(std::span<const ValueView> outputs, const Job& job,
@@ -81,27 +112,19 @@ absl::Status Executor::Deliver(std::span<const ValueView> outputs, const Job& jo
   return OutOfMemory();
 }
 
-void Executor::FinishDelivered(std::span<const Job> jobs) {
-  const int64_t ended = NowNanos();
-  RunReport report{{.bind = profile_.bound() - profile_.started(),
-                    .compute = profile_.computed() - profile_.bound(),
-                    .output = ended - profile_.computed()},
-                   profile_,
-                   runtime_};
-  int64_t rows = 0;
-  for (size_t i = 0; i < jobs.size(); ++i) rows += deliveries_[i].ok() ? jobs[i].request.rows() : 0;
-  const auto successes = std::ranges::count_if(deliveries_, &absl::Status::ok);
-  if (successes > 0) {
-    counters_.RecordRun(report.phases, rows, interface_.has_batch_dimension ? rows : successes,
-                        ended);
-  }
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    Call& call = *jobs[i].call;
-    report.phases.queue = profile_.started() - call.received_nanos;
-    report.phases.total = ended - call.received_nanos;
-    if (deliveries_[i].ok()) counters_.RecordSuccess(report.phases);
-    ending_.Finish(call, deliveries_[i], &report);
-  }
+inline RunReport Executor::RecordRun(int64_t rows, int64_t requests) {
+  const Phases phases{.bind = profile_.bound() - profile_.started(),
+                      .compute = profile_.computed() - profile_.bound(),
+                      .output = ended_nanos_ - profile_.computed()};
+  counters_.RecordRun(phases, rows, interface_.has_batch_dimension ? rows : requests, ended_nanos_);
+  return {phases, profile_, runtime_};
+}
+
+inline void Executor::FinishSuccess(Call& call, RunReport& report) {
+  report.phases.queue = profile_.started() - call.received_nanos;
+  report.phases.total = ended_nanos_ - call.received_nanos;
+  counters_.RecordSuccess(report.phases);
+  ending_.Finish(call, absl::OkStatus(), &report);
 }
 
 absl::Status Executor::Rehearse(std::span<const ValueView> inputs, const StopSignal& stop,

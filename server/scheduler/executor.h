@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -43,11 +44,13 @@ class Executor {
   void Trim();
 
  private:
-  // On success, `deliveries_` holds the status of each job.
-  absl::Status Compute(std::span<const Job> jobs, ThreadTeam* team);
+  absl::Status Compute(std::span<const ValueView> inputs, ThreadTeam* team, const StopSignal* stop,
+                       OutputSink sink);
+  // `first_row` is where the job's rows start, if it shares the outputs with others.
   absl::Status Deliver(std::span<const ValueView> outputs, const Job& job,
                        std::optional<int64_t> first_row);
-  void FinishDelivered(std::span<const Job> jobs);
+  RunReport RecordRun(int64_t rows, int64_t requests);
+  void FinishSuccess(Call& call, RunReport& report);
   size_t HeldBytes() const { return runtime_.arena_bytes() + stacker_.held_bytes(); }
   void PublishHeldBytes() { counters_.arena_bytes.Set(static_cast<int64_t>(HeldBytes())); }
 
@@ -59,6 +62,8 @@ class Executor {
   std::vector<absl::Status> deliveries_;
   WorkerCounters& counters_;
   Ending ending_;
+  const bool is_plain_;      // Whether clients see the outputs just as the module gives them.
+  int64_t ended_nanos_ = 0;  // Of the last run, delivery included.
   size_t warm_bytes_ = 0;
 };
 

@@ -143,6 +143,20 @@ def test_sigterm_under_load_serves_through_the_delay_and_then_drains():
         assert "cancelling" not in server.log()
 
 
+def test_sigterm_runs_a_long_queue_that_was_waiting_for_batch_mates(tmp_path):
+    write_model(tmp_path / "scale/1/model.onnx", scale_by(2))
+    config = "max_batch_size: 1000 dynamic_batching { max_queue_delay_microseconds: 3600000000 }"
+    (tmp_path / "scale/config.pbtxt").write_text(config)
+    with serve("--model-repository", tmp_path) as server:
+        requests = [raw_request("scale", {"x": np.full(1, i, np.float32)}) for i in range(500)]
+        calls = [server.stub.ModelInfer.future(each, TIMEOUT_SECONDS) for each in requests]
+        wait_until(lambda: server.scrape().total("stator_queue_depth") == len(calls), "admission")
+        server.process.terminate()
+        answers = [triton.InferResult(call.result()).as_numpy("y").item() for call in calls]
+        assert answers == [2 * i for i in range(len(calls))]
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
+
+
 # A configured warm-up of this lasts for a minute.
 ENDLESS_MODEL = """
 endless (float[1] x) => (float[1] y) <bool go = {1}> {
@@ -180,3 +194,15 @@ def test_sigterm_does_not_wait_for_a_later_load(tmp_path):
         server.process.terminate()
         assert server.process.wait(TIMEOUT_SECONDS) == 0
         assert "cannot load" not in server.log()
+
+
+def test_sigterm_cancels_what_outlasts_the_exit_timeout(tmp_path):
+    counted = ENDLESS_MODEL.replace("(float[1] x)", "(int64 n, float[1] x)").replace('""', "n")
+    model = write_model(tmp_path / "loop.onnx", counted)
+    with serve(model, "--workers", 1, "--exit-timeout-secs", 0.1) as server:
+        request = raw_request("loop", {"n": np.array(2**62), "x": np.ones(1, np.float32)})
+        calls = [server.stub.ModelInfer.future(request, TIMEOUT_SECONDS) for _ in range(3)]
+        wait_until(lambda: server.scrape().total("stator_queue_depth") == 2, "a queue")
+        server.process.terminate()
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
+        assert {c.code() for c in calls} <= {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}

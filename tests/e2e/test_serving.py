@@ -48,6 +48,16 @@ def test_missing_repository(tmp_path):
     assert_mentions(result.stderr, "absent")
 
 
+def test_missing_file_and_dangling_link(tmp_path):
+    result = stator("serve", tmp_path / "absent.onnx", *FREE_PORTS, status=1)
+    assert_mentions(result.stderr, "absent.onnx")
+    write_model(tmp_path / "good/1/model.onnx", scale_by(2))
+    (tmp_path / "linked/1").mkdir(parents=True)
+    (tmp_path / "linked/1/model.onnx").symlink_to("nowhere")
+    result = stator("serve", "--model-repository", tmp_path, *FREE_PORTS, status=1)
+    assert_mentions(result.stderr, "linked/1/model.onnx")
+
+
 def test_listens_on_loopback_by_default(server):
     assert server.grpc_address.startswith("127.0.0.1:")
     assert server.metrics_address.startswith("127.0.0.1:")

@@ -94,7 +94,7 @@ TEST(ConfigTest, RefusesWhatItCannotHonour) {
            {"max_batch_size: 4 input { name: 'x' dims: [-1, 2] }",
             "[?, ?, 2] (with the batch axis"},
            {"input { name: 'x' dims: [0, 2] }", "positive or -1"},
-           {"input { name: 'x' dims: [1, 1, 1, 1, 1, 1, 1, 1, 2] }", "rank 9"},
+           {"max_batch_size: 1 input { name: 'x' dims: [1, 1, 1, 1, 1, 1, 1, 2] }", "rank 9"},
            {"input { name: 'x' dims: 3 reshape { shape: [1, 2] } }", "same number of elements"},
            {"input { name: 'x' dims: -1 reshape { shape: [1, -1] } }", "reshape cannot be [1, ?]"},
            {"output { name: 'y' label_filename: 'absent.txt' }", "cannot read absent.txt"},

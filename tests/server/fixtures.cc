@@ -179,8 +179,8 @@ bool Eventually(absl::FunctionRef<bool()> condition) {
   return true;
 }
 
-TempFolder::TempFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "stator-test-XXXXXX";
+TempFolder::TempFolder(const std::filesystem::path& parent) {
+  std::string name = parent / "stator-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
   path_ = name;
 }

@@ -98,7 +98,7 @@ bool Eventually(absl::FunctionRef<bool()> condition);
 // A new folder, removed with all that it holds.
 class TempFolder {
  public:
-  TempFolder();
+  explicit TempFolder(const std::filesystem::path& parent = std::filesystem::temp_directory_path());
   ~TempFolder();
   TempFolder(const TempFolder&) = delete;
   TempFolder& operator=(const TempFolder&) = delete;

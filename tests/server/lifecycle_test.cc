@@ -1,5 +1,6 @@
 // Repositories that change: first stepped by hand, then with the manager's threads.
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include <future>
 
@@ -231,6 +232,32 @@ TEST_F(LifecycleTest, AnOutageIsNotARemoval) {
   EXPECT_EQ(Factor(), 1);
   Settle();
   EXPECT_EQ(Factor(), 0);
+}
+
+TEST_F(LifecycleTest, AnEmptyRepositoryIsAnOutageOnlyOnAnotherFileSystem) {
+  WriteVersion(1);
+  Settle();
+  const TempFolder elsewhere("/dev/shm");
+  fs::remove_all(root_);
+  fs::create_symlink(elsewhere.path(), root_);
+  Settle();
+  EXPECT_EQ(Factor(), 1);
+  EXPECT_THAT(Index(), HasSubstr("is it still mounted?"));
+  fs::remove(root_);
+  fs::create_directory(root_);
+  Settle();
+  EXPECT_EQ(Factor(), 0);
+}
+
+TEST_F(LifecycleTest, APipeInPlaceOfAFileIsRefusedWithoutWaiting) {
+  for (const char* file : {"m/config.pbtxt", "m/1/model.onnx", "m/1/data", "m/1/samples/a.npz"}) {
+    fs::remove_all(root_ / "m");
+    Write("m/1/model.onnx", ScalingFile(0, "data"));
+    Write("m/1/data", FactorFile(1));
+    fs::remove(Write(file));
+    ASSERT_EQ(mkfifo((root_ / file).c_str(), 0600), 0);
+    EXPECT_EQ(model_.Load("").code(), absl::StatusCode::kInvalidArgument) << file;
+  }
 }
 
 TEST_F(LifecycleTest, TheVersionPolicyChoosesAndUnchangedVersionsStay) {
