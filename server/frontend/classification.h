@@ -9,9 +9,9 @@
 namespace stator {
 
 struct ClassificationOptions {
-  uint64_t count = 1;       // Capped at the number of classes.
-  bool has_batch = false;   // Whether each row has classes of its own.
-  size_t max_bytes = 0;     // Of the result, which is refused beyond this.
+  uint64_t count = 1;      // Capped at the number of classes.
+  bool has_batch = false;  // Whether each row has classes of its own.
+  size_t max_bytes = 0;    // Of the result, which is refused beyond this.
   std::span<const std::string> labels;
 };
 

@@ -43,7 +43,8 @@ absl::Status Inference::Deliver(std::span<const ValueView> outputs, std::span<co
   std::forward_list<Tensor> classes;
   size_t bytes = 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    const auto asked = request_.outputs.empty() ? TensorParameters() : request_.output_parameters[i];
+    const auto asked =
+        request_.outputs.empty() ? TensorParameters() : request_.output_parameters[i];
     Output output{model_->signature().outputs[wanted[i]].name, outputs[wanted[i]],
                   asked.binary_data.value_or(request_.parameters.binary_data_output)};
     if (asked.classification != 0) {

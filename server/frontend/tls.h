@@ -13,7 +13,8 @@ namespace stator {
 struct TlsFiles {
   std::string certificate;  // The server's first, then any intermediates.
   std::string key;
-  std::string client_ca;  // If given, every client must show a certificate that one of these signed.
+  std::string
+      client_ca;  // If given, every client must show a certificate that one of these signed.
 
   bool enabled() const { return !certificate.empty(); }
 };

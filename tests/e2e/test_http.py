@@ -5,15 +5,18 @@ import json
 import zlib
 
 import numpy as np
+import onnxruntime
 import pytest
 from tritonclient.http import InferRequestedOutput
 
 from tests.e2e.checks import assert_mentions, assert_same_outputs
 from tests.e2e.clients import Client, fetch, fetch_json, json_request
+from tests.e2e.paths import DIGITS_MODEL
 from tests.e2e.samples import fixture_case, held_out_digits
 from tests.e2e.server import serve
 
-DIGITS, LABELS = held_out_digits(40)
+DIGITS, _ = held_out_digits(40)
+(LABELS,) = onnxruntime.InferenceSession(DIGITS_MODEL).run(["label"], DIGITS)
 INFER = "/v2/models/digits/infer"
 BODY = json.dumps(json_request(DIGITS)).encode()
 

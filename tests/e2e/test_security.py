@@ -111,6 +111,7 @@ def test_tritons_flags_for_tls(pem):
 
 def test_a_protection_that_cannot_work_stops_the_server(pem, tmp_path):
     certificate, key = pem.server
+    no_metrics = ["--allow-metrics=false"]  # Their listener takes two seconds to stop.
     (tmp_path / "empty").write_text("# none\n")
     (tmp_path / "spaced").write_text("\nBearer s3cret\n")
     for flags, status, cause in (
@@ -125,7 +126,9 @@ def test_a_protection_that_cannot_work_stops_the_server(pem, tmp_path):
         (["--token-file", tmp_path / "empty"], 1, "no token"),
         (["--admin-token-file", tmp_path / "spaced"], 1, "spaced:2"),
     ):
-        errors = stator("serve", DIGITS_MODEL, *FREE_PORTS, *flags, status=status).stderr
+        errors = stator(
+            "serve", DIGITS_MODEL, *FREE_PORTS, *no_metrics, *flags, status=status
+        ).stderr
         assert_mentions(errors, cause)
         assert "s3cret" not in errors
 

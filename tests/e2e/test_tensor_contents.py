@@ -42,7 +42,9 @@ def test_json_contents(server, datatype):
     x = extreme_values(datatype)
     if datatype == "BYTES":
         x = np.array([[text.decode(errors="replace") + "😀" for text in row] for row in x], object)
-    (y,) = fetch_json(server, f"/v2/models/echo_{datatype}/infer", json_request({"x": x}))["outputs"]
+    (y,) = fetch_json(server, f"/v2/models/echo_{datatype}/infer", json_request({"x": x}))[
+        "outputs"
+    ]
     assert (y["datatype"], y["shape"]) == (datatype, [2, 3])
     np.testing.assert_array_equal(np.array(y["data"], x.dtype), x.ravel())
 

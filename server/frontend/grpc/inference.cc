@@ -14,7 +14,8 @@ void GrpcInference::StartFrom(grpc::ByteBuffer& bytes, const grpc::ServerContext
   // Any later deadline, which includes gRPC's "none", could overflow a count of nanoseconds.
   constexpr std::chrono::years kHorizon(1);
   const auto left = context.deadline() - std::chrono::system_clock::now();
-  if (left < kHorizon) stop.deadline_nanos = received_nanos + std::chrono::nanoseconds(left).count();
+  if (left < kHorizon)
+    stop.deadline_nanos = received_nanos + std::chrono::nanoseconds(left).count();
   bytes_.Swap(&bytes);
   Start();
 }

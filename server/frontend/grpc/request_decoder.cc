@@ -71,7 +71,8 @@ absl::Status DecodeMessage(const inference::ModelInferRequest& message, DecodedR
   }
   request.inputs.resize(message.inputs_size());
   for (int i = 0; i < message.inputs_size(); ++i) {
-    STATOR_RETURN_IF_ERROR(About("input", message.inputs(i).name(), ReadInput(message, i, request)));
+    STATOR_RETURN_IF_ERROR(
+        About("input", message.inputs(i).name(), ReadInput(message, i, request)));
   }
   return absl::OkStatus();
 }

@@ -135,7 +135,8 @@ class GrpcServer final : public Listener {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> StartGrpcServer(const ListenerOptions& options, Api& api) {
+absl::StatusOr<std::unique_ptr<Listener>> StartGrpcServer(const ListenerOptions& options,
+                                                          Api& api) {
   auto server = std::make_unique<GrpcServer>(api);
   STATOR_RETURN_IF_ERROR(server->Start(options));
   return server;

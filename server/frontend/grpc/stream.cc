@@ -75,7 +75,8 @@ class InferStreams::Stream : public std::enable_shared_from_this<Stream> {
     owner_.Listen(queue_);
     owed_.emplace(queue_.owed_replies);
     ends_on_error_ = MetadataOf(context_, "triton_grpc_error") == "true";
-    if (const absl::Status denial = Authorize(queue_.api, Access::kClient, context_); !denial.ok()) {
+    if (const absl::Status denial = Authorize(queue_.api, Access::kClient, context_);
+        !denial.ok()) {
       return End(denial);
     }
     if (has_ended_) return;  // The client left before we heard that it had come.

@@ -33,18 +33,17 @@ int HttpStatusOf(absl::StatusCode code) {
 }
 
 std::string_view ReasonOf(int status) {
-  static constexpr std::pair<int, std::string_view> kReasons[] = {
-      {200, "OK"},
-      {400, "Bad Request"},
-      {401, "Unauthorized"},
-      {403, "Forbidden"},
-      {404, "Not Found"},
-      {405, "Method Not Allowed"},
-      {408, "Request Timeout"},
-      {413, "Content Too Large"},
-      {501, "Not Implemented"},
-      {503, "Service Unavailable"},
-      {504, "Gateway Timeout"}};
+  static constexpr std::pair<int, std::string_view> kReasons[] = {{200, "OK"},
+                                                                  {400, "Bad Request"},
+                                                                  {401, "Unauthorized"},
+                                                                  {403, "Forbidden"},
+                                                                  {404, "Not Found"},
+                                                                  {405, "Method Not Allowed"},
+                                                                  {408, "Request Timeout"},
+                                                                  {413, "Content Too Large"},
+                                                                  {501, "Not Implemented"},
+                                                                  {503, "Service Unavailable"},
+                                                                  {504, "Gateway Timeout"}};
   for (const auto& [code, reason] : kReasons) {
     if (code == status) return reason;
   }

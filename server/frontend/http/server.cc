@@ -52,9 +52,8 @@ class HttpServer final : public Listener {
 
   absl::Status Start() {
     if (const Error error = Listen()) {
-      return absl::UnavailableError(Cat("cannot serve HTTP on ",
-                                        Address(options_.host, options_.port), ": ",
-                                        error.message()));
+      return absl::UnavailableError(Cat(
+          "cannot serve HTTP on ", Address(options_.host, options_.port), ": ", error.message()));
     }
     Accept();
     for (const auto& loop : loops_) {
@@ -112,11 +111,12 @@ class HttpServer final : public Listener {
   void Adopt(Loop& loop, tcp::socket socket) {
     const bool is_crowded = regular_.count() >= limits_.max_connections;
     if (is_crowded && crowded_.count() >= kCrowdedConnections) return;
-    asio::post(loop.events, [&loop, is_crowded, client = std::move(socket),
-                             ticket = CallCounter::Ticket(is_crowded ? crowded_ : regular_)]() mutable {
-      std::make_shared<HttpConnection>(loop, std::move(client), std::move(ticket), is_crowded)
-          ->Start();
-    });
+    asio::post(
+        loop.events, [&loop, is_crowded, client = std::move(socket),
+                      ticket = CallCounter::Ticket(is_crowded ? crowded_ : regular_)]() mutable {
+          std::make_shared<HttpConnection>(loop, std::move(client), std::move(ticket), is_crowded)
+              ->Start();
+        });
   }
 
   // By way of the accepting thread, so that every connection is in its loop when the news comes.

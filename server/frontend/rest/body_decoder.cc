@@ -25,7 +25,8 @@ class KnownKeys {
   KnownKeys(std::initializer_list<std::string_view> keys) : keys_(keys) {}
 
   // Calls `read` for a known key, and skips any other. Null is the same as no value.
-  absl::Status Visit(std::string_view key, JsonValue& value, absl::FunctionRef<absl::Status()> read) {
+  absl::Status Visit(std::string_view key, JsonValue& value,
+                     absl::FunctionRef<absl::Status()> read) {
     if (BitOf(key) == 0 || value.is_null()) return value.Skip();
     if (Has(key)) return Invalid(Quoted(key), " is given twice");
     seen_ |= BitOf(key);
@@ -105,7 +106,8 @@ class BodyDecoder {
       const bool is_input = key == "inputs";
       const absl::Status status = is_input ? ReadInput(tensor) : ReadOutput(tensor);
       if (status.ok()) return status;
-      const std::string_view name = is_input ? request_.inputs.back().name : request_.outputs.back();
+      const std::string_view name =
+          is_input ? request_.inputs.back().name : request_.outputs.back();
       return Within(name.empty() ? Cat(key, "[", index - 1, "]")
                                  : Cat(is_input ? "input " : "output ", Quoted(name)),
                     status);
@@ -161,7 +163,8 @@ class BodyDecoder {
     }
     std::string& block = request_.buffers.emplace_front();
     if (input.dtype == DType::kString) {
-      STATOR_ASSIGN_OR_RETURN(input.element_count, DecodeRawStrings(binary_.substr(0, size), block));
+      STATOR_ASSIGN_OR_RETURN(input.element_count,
+                              DecodeRawStrings(binary_.substr(0, size), block));
     } else {
       block = binary_.substr(0, size);  // A copy, since it is not aligned where it lies.
     }

@@ -32,9 +32,12 @@ constexpr Pattern kPatterns[] = {
 
 // Each with all the paths that begin so.
 constexpr std::pair<std::string_view, std::string_view> kLacking[] = {
-    {"/systemsharedmemory", "shared memory"}, {"/cudasharedmemory", "shared memory"},
-    {"/trace/setting", "tracing"},            {"/models/*/trace/setting", "tracing"},
-    {"/logging", "changing the log's settings"}, {"/models/*/generate", "text generation"},
+    {"/systemsharedmemory", "shared memory"},
+    {"/cudasharedmemory", "shared memory"},
+    {"/trace/setting", "tracing"},
+    {"/models/*/trace/setting", "tracing"},
+    {"/logging", "changing the log's settings"},
+    {"/models/*/generate", "text generation"},
 };
 
 bool Consume(std::string_view& text, std::string_view prefix) {

@@ -34,7 +34,8 @@ absl::Status ReadLoadParameters(JsonValue& object, inference::RepositoryModelLoa
   });
 }
 
-absl::Status FillRequest(const Route& route, HttpRequest& http, size_t max_bytes, Message& request) {
+absl::Status FillRequest(const Route& route, HttpRequest& http, size_t max_bytes,
+                         Message& request) {
   const auto set = [&](const char* name, const std::string& text) {
     const auto* field = request.GetDescriptor()->FindFieldByName(name);
     if (field != nullptr) request.GetReflection()->SetString(&request, field, text);
@@ -106,7 +107,8 @@ std::optional<HttpResponse> RestService::Screen(const HttpRequest& head, bool is
   if (is_crowded && access != Access::kOpen) {
     return ErrorResponse(503, "the server has too many connections (--http-max-connections)");
   }
-  const absl::Status denial = api_.tokens().Check(access, head.Header("authorization").value_or(""));
+  const absl::Status denial =
+      api_.tokens().Check(access, head.Header("authorization").value_or(""));
   if (!denial.ok()) return ErrorResponse(denial);
   return std::nullopt;
 }
@@ -124,9 +126,10 @@ std::shared_ptr<HttpTask> RestService::Handle(HttpRequest request, HttpResponder
         });
     return nullptr;
   }
-  const bool is_quick = request.body.size() <= kQuickToDecode && !request.Header("content-encoding");
-  auto call = std::make_shared<RestInference>(api_, std::move(route.model), std::move(route.version),
-                                              std::move(request), responder);
+  const bool is_quick =
+      request.body.size() <= kQuickToDecode && !request.Header("content-encoding");
+  auto call = std::make_shared<RestInference>(
+      api_, std::move(route.model), std::move(route.version), std::move(request), responder);
   if (is_quick) {
     call->Start();
   } else {

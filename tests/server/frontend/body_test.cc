@@ -65,14 +65,16 @@ TEST_F(BodyTest, TakesAnyNestingThatAgreesWithTheShape) {
 }
 
 TEST_F(BodyTest, ReadsNumbersExactlyOrNotAtAll) {
-  EXPECT_THAT(Elements<int64_t>(Body("INT64", "[4]", "[9007199254740993,-9223372036854775808,3.0,1e3]")),
-              ElementsAre(9007199254740993, std::numeric_limits<int64_t>::min(), 3, 1000));
+  EXPECT_THAT(
+      Elements<int64_t>(Body("INT64", "[4]", "[9007199254740993,-9223372036854775808,3.0,1e3]")),
+      ElementsAre(9007199254740993, std::numeric_limits<int64_t>::min(), 3, 1000));
   EXPECT_THAT(Elements<uint64_t>(Body("UINT64", "[2]", "[18446744073709551615,-0]")),
               ElementsAre(std::numeric_limits<uint64_t>::max(), 0));
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   EXPECT_THAT(Elements<float>(Body("FP32", "[6]", "[NaN,Infinity,-Infinity,1e-60,1E-45,16777217]")),
               ElementsAre(testing::IsNan(), kInfinity, -kInfinity, 0, 0x1p-149F, 16777216));
-  for (const char* data : {"256", "-1", "1.5", "NaN", "\"1\"", "true", "null", "{}", "0x1", "1 2"}) {
+  for (const char* data :
+       {"256", "-1", "1.5", "NaN", "\"1\"", "true", "null", "{}", "0x1", "1 2"}) {
     EXPECT_EQ(Decode(Body("UINT8", "[1]", Cat("[", data, "]"))).code(), Code::kInvalidArgument)
         << data;
   }

@@ -323,7 +323,8 @@ TEST_F(GrpcTest, ACancelledStreamGivesUpItsRequests) {
 class DeadlineRaceTest : public GrpcTest {
  protected:
   // `call` makes `requests` requests for LoopOf(kTrips), and passes each reply to Count().
-  void Race(int calls, int requests, const std::function<grpc::Status(grpc::ClientContext&)>& call) {
+  void Race(int calls, int requests,
+            const std::function<grpc::Status(grpc::ClientContext&)>& call) {
     constexpr int kClients = 8;
     queue_ = {};
     Start();
@@ -353,7 +354,8 @@ class DeadlineRaceTest : public GrpcTest {
     EXPECT_TRUE(Eventually([&] { return loop.use_count() <= holders; }));
     const ModelMetrics& metrics = *loop->metrics();
     const int64_t ok = metrics.Requests(Outcome::kOk);
-    const int64_t late = metrics.Requests(Outcome::kDeadline) + metrics.Requests(Outcome::kCancelled);
+    const int64_t late =
+        metrics.Requests(Outcome::kDeadline) + metrics.Requests(Outcome::kCancelled);
     std::cout << calls << " calls, " << missed << " late; the server counted " << ok
               << " requests ok and " << late << " late\n";
     EXPECT_GT(answers_, 0);
@@ -431,7 +433,8 @@ TEST_F(GrpcTest, ShutdownSendsGoAwayAndThenDrains) {
   EXPECT_TRUE(stream->Write(good_));
   EXPECT_TRUE(Eventually([&] { return Waiting() == 2; }));
 
-  const auto stop = std::async(std::launch::async, [&] { frontends_->Stop(std::chrono::minutes(1)); });
+  const auto stop =
+      std::async(std::launch::async, [&] { frontends_->Stop(std::chrono::minutes(1)); });
   EXPECT_TRUE(Eventually([&] { return channel_->GetState(false) != GRPC_CHANNEL_READY; }));
   Ask(&Stub::ModelInfer, good_, grpc::UNAVAILABLE);
   gate_.Open();

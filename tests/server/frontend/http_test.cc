@@ -16,9 +16,9 @@ namespace stator {
 namespace {
 
 using std::chrono::milliseconds;
-using testing::AllOf;
-using testing::HasSubstr;
-using testing::StartsWith;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
 
 class Client {
  public:
@@ -30,14 +30,17 @@ class Client {
     const timeval hang = {.tv_sec = 30};
     setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &hang, sizeof(hang));
     setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &hang, sizeof(hang));
-    is_connected_ = connect(socket_, reinterpret_cast<const sockaddr*>(&server), sizeof(server)) == 0;
+    is_connected_ =
+        connect(socket_, reinterpret_cast<const sockaddr*>(&server), sizeof(server)) == 0;
   }
   ~Client() { close(socket_); }
   Client(const Client&) = delete;
 
   bool is_connected() const { return is_connected_; }
 
-  void Send(std::string_view bytes) const { send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  void Send(std::string_view bytes) const {
+    send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
 
   // The next response, whole, or what there is if the server closes first.
   std::string Receive(bool has_body = true) {
@@ -137,9 +140,9 @@ TEST_F(HttpTest, AChunkedBodyMayComeByteByByteAfterContinue) {
   Client client(*frontends_);
   EXPECT_EQ(client.Ask(Cat(kInfer, "Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n")),
             "HTTP/1.1 100 Continue\r\n\r\n");
-  const std::string chunks = Cat("a;note=1\r\n", kBody.substr(0, 10), "\r\n",
-                                 absl::Hex(kBody.size() - 10), "\r\n", kBody.substr(10),
-                                 "\r\n0\r\nContent-Encoding: br\r\n\r\n");
+  const std::string chunks =
+      Cat("a;note=1\r\n", kBody.substr(0, 10), "\r\n", absl::Hex(kBody.size() - 10), "\r\n",
+          kBody.substr(10), "\r\n0\r\nContent-Encoding: br\r\n\r\n");
   for (const char& byte : chunks) client.Send({&byte, 1});
   EXPECT_THAT(client.Receive(), IsTheAnswer());
   EXPECT_THAT(client.Ask(Good()), IsTheAnswer());
@@ -235,7 +238,7 @@ TEST_F(HttpTest, ProbesPassAFullQueueAndTooManyConnections) {
   gate_.Open();
   EXPECT_THAT(clients.front().Receive(), IsTheAnswer());
   clients.clear();
-  EXPECT_TRUE(Eventually([&] { return testing::Value(Ask(Good()), IsTheAnswer()); }));
+  EXPECT_TRUE(Eventually([&] { return ::testing::Value(Ask(Good()), IsTheAnswer()); }));
 }
 
 TEST_F(HttpTest, ALoadHoldsUpNothingElse) {
@@ -304,7 +307,8 @@ TEST_F(HttpTest, ShutdownClosesThePortAndThenDrains) {
   Client admitted(*frontends_);
   admitted.Send(Good());
   EXPECT_TRUE(Eventually([&] { return Waiting() == 1; }));
-  const auto stop = std::async(std::launch::async, [&] { frontends_->Stop(std::chrono::minutes(1)); });
+  const auto stop =
+      std::async(std::launch::async, [&] { frontends_->Stop(std::chrono::minutes(1)); });
   EXPECT_TRUE(idle.IsClosed());
   EXPECT_FALSE(Client(*frontends_).is_connected());
   gate_.Open();

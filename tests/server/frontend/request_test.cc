@@ -150,8 +150,9 @@ TEST_F(RequestTest, RefusesWhatItWouldOtherwiseIgnore) {
   };
   constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
   ExpectRefused(good_ + parameter("sequence_id"), "sequence", kUnimplemented);
-  ExpectRefused(good_ + "outputs { name: 'p' " + parameter("classification", "int64_param: 0") + "}",
-                "output 'p': parameter 'classification': expected an integer of at least 1");
+  ExpectRefused(
+      good_ + "outputs { name: 'p' " + parameter("classification", "int64_param: 0") + "}",
+      "output 'p': parameter 'classification': expected an integer of at least 1");
   ExpectRefused(good_ + parameter("priority", "int64_param: -1"), "at least 0");
   ExpectRefused(good_ + parameter("timeout", "string_param: '1'"), "expected an integer");
   ExpectRefused(good_ + "inputs { name: 'c' " + parameter("shared_memory_region") + "}",
