@@ -41,7 +41,7 @@ absl::Status Inference::Deliver(std::span<const ValueView> outputs, std::span<co
   std::vector<Output> reply;
   reply.reserve(wanted.size());
   std::forward_list<Tensor> classes;
-  size_t bytes = 0;
+  size_t bytes = request_.id.size();
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto asked =
         request_.outputs.empty() ? TensorParameters() : request_.output_parameters[i];

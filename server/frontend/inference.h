@@ -40,6 +40,9 @@ class Inference : public Call {
   // Refuses a reply of this size if it is over the limit, or the server has no room for it.
   absl::Status Reserve(size_t reply_bytes);
 
+  // Frees what was decoded. For Reply() or later.
+  void ForgetRequest() { request_ = {}; }
+
   Api& api() const { return api_; }
   const DecodedRequest& request() const { return request_; }
   const ServedModel& model() const { return *model_; }

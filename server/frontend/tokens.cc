@@ -22,7 +22,7 @@ absl::StatusOr<Tokens> Tokens::Load(const TokenFiles& files) {
 }
 
 absl::Status Tokens::Check(Access access, std::string_view authorization) const {
-  if (!Guard(access)) return absl::OkStatus();
+  if (!Protect(access)) return absl::OkStatus();
   constexpr absl::string_view kScheme = "bearer ";
   const absl::string_view header(authorization.data(), authorization.size());
   if (!absl::StartsWithIgnoreCase(header, kScheme)) {

@@ -31,7 +31,7 @@ class Tokens {
   static absl::StatusOr<Tokens> Load(const TokenFiles& files);
 
   // Whether such a call needs a token.
-  bool Guard(Access access) const {
+  bool Protect(Access access) const {
     return (access != Access::kOpen && !clients_.empty()) ||
            (access == Access::kAdmin && !admins_.empty());
   }

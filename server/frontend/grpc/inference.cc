@@ -48,6 +48,11 @@ inference::ModelInferResponse GrpcInference::TakeResponse(const RunReport* repor
     (*response_.mutable_parameters())["profile"].set_string_param(ProfileJson(*report));
   }
   response_.set_id(message_.id());
+  // No limit counts an answered request, and its client may be slow to take the reply.
+  if (request().message_bytes > ByteBudget::kFreeBytes) {
+    ForgetRequest();
+    message_ = {};
+  }
   return std::move(response_);
 }
 

@@ -48,8 +48,8 @@ class InferCall final : private LiveCall, public GrpcInference {
   void Reply(const absl::Status& status, const RunReport* report) override {
     replied_ = true;
     grpc::ByteBuffer reply;
-    const grpc::Status result =
-        status.ok() ? Serialize(TakeResponse(report), reply) : ToGrpc(status);
+    const inference::ModelInferResponse response = TakeResponse(report);
+    const grpc::Status result = status.ok() ? Serialize(response, reply) : ToGrpc(status);
     // The polling thread may delete the call as soon as this has begun.
     responder_.Finish(reply, result, &on_sent_);
   }

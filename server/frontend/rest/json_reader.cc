@@ -134,9 +134,11 @@ absl::Status JsonValue::Skip() {
 }
 
 absl::Status JsonValue::Expected(std::string_view what) const {
-  const bool is_object = text_.starts_with('{');
-  return Invalid("expected ", what, ", received ",
-                 is_array() ? "an array" : (is_object ? "an object" : Quoted(text_)));
+  std::string received = Quoted(text_);
+  if (is_array()) received = "an array";
+  if (text_.starts_with('{')) received = "an object";
+  if (text_.starts_with('"')) received = "the string " + Quoted(text_.substr(1, text_.size() - 2));
+  return Invalid("expected ", what, ", received ", received);
 }
 
 JsonDocument::JsonDocument(std::string text) : parser_(std::make_unique<Parser>()) {

@@ -82,6 +82,7 @@ TEST_F(BodyTest, ReadsNumbersExactlyOrNotAtAll) {
                 "input 'x': element 1: expected a number that FP32 can hold, received '1e39'");
   ExpectRefused(Body("INT64", "[1]", "[9007199254740993.0]"), "INT64 can hold");
   ExpectRefused(Body("BOOL", "[1]", "[2]"), "true or false");
+  ExpectRefused(Body("FP32", "[1]", R"(["1.5"])"), "received the string '1.5'");
   ExpectRefused(Body("FP16", "[1]", "[1]"), "binary");
 }
 
