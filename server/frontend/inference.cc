@@ -41,9 +41,10 @@ absl::Status Inference::Deliver(std::span<const ValueView> outputs, std::span<co
   std::vector<Output> reply;
   reply.reserve(wanted.size());
   std::forward_list<Tensor> classes;
-  size_t bytes = 0;
+  size_t bytes = request_.id.size();
   for (size_t i = 0; i < wanted.size(); ++i) {
-    const auto asked = request_.outputs.empty() ? TensorParameters() : request_.output_parameters[i];
+    const auto asked =
+        request_.outputs.empty() ? TensorParameters() : request_.output_parameters[i];
     Output output{model_->signature().outputs[wanted[i]].name, outputs[wanted[i]],
                   asked.binary_data.value_or(request_.parameters.binary_data_output)};
     if (asked.classification != 0) {

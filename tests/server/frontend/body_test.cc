@@ -65,14 +65,16 @@ TEST_F(BodyTest, TakesAnyNestingThatAgreesWithTheShape) {
 }
 
 TEST_F(BodyTest, ReadsNumbersExactlyOrNotAtAll) {
-  EXPECT_THAT(Elements<int64_t>(Body("INT64", "[4]", "[9007199254740993,-9223372036854775808,3.0,1e3]")),
-              ElementsAre(9007199254740993, std::numeric_limits<int64_t>::min(), 3, 1000));
+  EXPECT_THAT(
+      Elements<int64_t>(Body("INT64", "[4]", "[9007199254740993,-9223372036854775808,3.0,1e3]")),
+      ElementsAre(9007199254740993, std::numeric_limits<int64_t>::min(), 3, 1000));
   EXPECT_THAT(Elements<uint64_t>(Body("UINT64", "[2]", "[18446744073709551615,-0]")),
               ElementsAre(std::numeric_limits<uint64_t>::max(), 0));
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   EXPECT_THAT(Elements<float>(Body("FP32", "[6]", "[NaN,Infinity,-Infinity,1e-60,1E-45,16777217]")),
               ElementsAre(testing::IsNan(), kInfinity, -kInfinity, 0, 0x1p-149F, 16777216));
-  for (const char* data : {"256", "-1", "1.5", "NaN", "\"1\"", "true", "null", "{}", "0x1", "1 2"}) {
+  for (const char* data :
+       {"256", "-1", "1.5", "NaN", "\"1\"", "true", "null", "{}", "0x1", "1 2"}) {
     EXPECT_EQ(Decode(Body("UINT8", "[1]", Cat("[", data, "]"))).code(), Code::kInvalidArgument)
         << data;
   }
@@ -80,6 +82,7 @@ TEST_F(BodyTest, ReadsNumbersExactlyOrNotAtAll) {
                 "input 'x': element 1: expected a number that FP32 can hold, received '1e39'");
   ExpectRefused(Body("INT64", "[1]", "[9007199254740993.0]"), "INT64 can hold");
   ExpectRefused(Body("BOOL", "[1]", "[2]"), "true or false");
+  ExpectRefused(Body("FP32", "[1]", R"(["1.5"])"), "received the string '1.5'");
   ExpectRefused(Body("FP16", "[1]", "[1]"), "binary");
 }
 
