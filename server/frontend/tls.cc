@@ -23,7 +23,7 @@ absl::Status Unusable(std::string_view what, const std::string& file) {
 }  // namespace
 
 absl::StatusOr<TlsContext> LoadTls(const TlsFiles& files) {
-  const TlsContext owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  TlsContext owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* const context = owner.get();
   if (context == nullptr) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);

@@ -104,7 +104,7 @@ class BodyDecoder {
     return value.ForEachElement([&](JsonValue& tensor) {
       if (++index > kMaxTensors) return Invalid("there are more than ", kMaxTensors, " ", key);
       const bool is_input = key == "inputs";
-      const absl::Status status = is_input ? ReadInput(tensor) : ReadOutput(tensor);
+      absl::Status status = is_input ? ReadInput(tensor) : ReadOutput(tensor);
       if (status.ok()) return status;
       const std::string_view name =
           is_input ? request_.inputs.back().name : request_.outputs.back();

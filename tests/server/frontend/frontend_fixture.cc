@@ -1,7 +1,5 @@
 #include "tests/server/frontend/frontend_fixture.h"
 
-#include <utility>
-
 namespace stator {
 
 std::vector<IndexEntry> GatedControl::Index() {
@@ -32,8 +30,8 @@ void FrontendTest::Start() {
 }
 
 std::shared_ptr<ServedModel> FrontendTest::Publish(const std::string& name,
-                                                   std::shared_ptr<const Module> module) {
-  auto model = std::make_shared<ServedModel>(name, "3", std::move(module), ServingOptions());
+                                                   const std::shared_ptr<const Module>& module) {
+  auto model = std::make_shared<ServedModel>(name, "3", module, ServingOptions());
   catalog_.Publish(model);
   return model;
 }

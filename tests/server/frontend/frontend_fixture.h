@@ -30,7 +30,7 @@ class FrontendTest : public testing::Test {
   // Starts afresh with these options. Model "m", version 3, is DoublingModule().
   virtual void Start();
   std::shared_ptr<ServedModel> Publish(const std::string& name,
-                                       std::shared_ptr<const Module> module);
+                                       const std::shared_ptr<const Module>& module);
   // Until `gate_` is opened.
   void OccupyWorker();
 
