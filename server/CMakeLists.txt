@@ -51,8 +51,8 @@ add_library(stator_repository STATIC
   repository/model_manager.cc
   repository/scan.cc
   repository/survey.cc
-  repository/task_threads.cc
-  repository/warm_up.cc)
+  repository/warm_up.cc
+  task_pool.cc)
 target_link_libraries(stator_repository
   PUBLIC stator_arrays stator_model_config stator_scheduler
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)

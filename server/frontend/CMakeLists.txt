@@ -61,7 +61,6 @@ add_library(stator_frontend STATIC
   rest/message_json.cc
   rest/routes.cc
   rest/service.cc
-  task_pool.cc
   tls.cc
   tokens.cc)
 target_compile_definitions(stator_frontend PUBLIC STATOR_VERSION="${PROJECT_VERSION}")

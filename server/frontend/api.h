@@ -7,7 +7,7 @@
 #include "server/frontend/byte_budget.h"
 #include "server/frontend/endpoints.h"
 #include "server/frontend/limits.h"
-#include "server/frontend/task_pool.h"
+#include "server/task_pool.h"
 
 namespace stator {
 

@@ -14,7 +14,7 @@
 
 #include "server/repository/lifecycle.h"
 #include "server/repository/readiness.h"
-#include "server/repository/task_threads.h"
+#include "server/task_pool.h"
 
 namespace stator {
 
@@ -71,7 +71,7 @@ class ModelManager final : public ModelControl {
   const Repositories repositories_;
   Readiness& readiness_;
   // Shared with the deleters of models, which may outlive the manager.
-  const std::shared_ptr<TaskThreads> reaper_ = std::make_shared<TaskThreads>("stator-free", 1);
+  const std::shared_ptr<TaskPool> reaper_ = std::make_shared<TaskPool>("stator-free", 1);
   const LifecycleContext context_;
 
   std::mutex mutex_;  // Guards the next three.
@@ -81,7 +81,7 @@ class ModelManager final : public ModelControl {
   std::condition_variable changed_;
 
   std::thread poller_;
-  TaskThreads loaders_;  // Last, as its tasks use the rest.
+  TaskPool loaders_;  // Last, as its tasks use the rest.
 };
 
 }  // namespace stator

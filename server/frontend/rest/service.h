@@ -2,7 +2,7 @@
 
 #include "server/frontend/api.h"
 #include "server/frontend/http/service.h"
-#include "server/frontend/task_pool.h"
+#include "server/task_pool.h"
 
 namespace stator {
 

@@ -9,7 +9,7 @@
 
 namespace stator {
 
-// Threads for work that would hold up one that serves sockets. Thread-safe.
+// Threads for work that would hold up one that serves sockets or runs requests. Thread-safe.
 class TaskPool {
  public:
   // `name` is for the threads, and is a literal of up to 15 characters.

@@ -1,4 +1,4 @@
-#include "server/frontend/task_pool.h"
+#include "server/task_pool.h"
 
 #include <pthread.h>
 
