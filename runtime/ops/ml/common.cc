@@ -73,8 +73,10 @@ Term RowsOf(OpSpec& spec, Builder& builder, int input) {
   return x.rank() == 2 || !spec.ok() ? x : x.Apply("Flatten", {}, {{"axis", int64_t{-1}}});
 }
 
-Term WithColumns(const Term& x, int64_t count) {
-  return x.rank() > 0 && x->shape.dim(-1).Is(count) ? x : x.Reshape({x.Sizes(0, -1), count});
+Term WithColumns(OpSpec& spec, const Term& x, int64_t count) {
+  if (x.rank() < 1 || !x->shape.dim(-1).is_number()) return x.Reshape({x.Sizes(0, -1), count});
+  if (x->shape[-1] != count) spec.RefuseInputs("expected ", count, " columns, got ", x->shape);
+  return x;
 }
 
 PostTransform ReadPostTransform(OpSpec& spec) {

@@ -25,8 +25,8 @@ SharedTensor OneListOf(OpSpec& spec, std::initializer_list<std::string_view> nam
 // The input as [rows, features]; a vector is one row.
 Term RowsOf(OpSpec& spec, Builder& builder, int input = 0);
 
-// `x`, but a request fails unless its last axis has `count` elements. One would broadcast.
-Term WithColumns(const Term& x, int64_t count);
+// `x`, whose last axis must have `count` elements: at load if that is known, else in each request.
+Term WithColumns(OpSpec& spec, const Term& x, int64_t count);
 
 // In the order of their numbers in TreeEnsemble.
 enum class PostTransform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxZero, kProbit };

@@ -194,7 +194,7 @@ Value* LowerZipMap(OpSpec& spec, Builder& builder) {
     spec.Refuse("its maps are used by another node; only a final ZipMap is supported");
   }
   if (!spec.ok()) return nullptr;
-  return WithColumns(RowsOf(spec, builder), labels->shape()[0]);
+  return WithColumns(spec, RowsOf(spec, builder), labels->shape()[0]);
 }
 
 }  // namespace stator::ops::ml

@@ -8,8 +8,8 @@ namespace stator::ops::ml {
 namespace {
 
 // The input, checked against a list with one number for each feature or one for all.
-Term Suiting(const Term& x, const Tensor& list) {
-  return list.shape().elements() == 1 ? x : WithColumns(x, list.shape().elements());
+Term Suiting(OpSpec& spec, const Term& x, const Tensor& list) {
+  return list.shape().elements() == 1 ? x : WithColumns(spec, x, list.shape().elements());
 }
 
 }  // namespace
@@ -53,12 +53,12 @@ Value* LowerImputer(OpSpec& spec, Builder& builder) {
   const float missing_float = spec.Get("replaced_value_float", 0.0F);
   const int64_t missing_integer = spec.Int("replaced_value_int64", 0);
   if (!spec.ok()) return nullptr;
-  const Term x = Suiting(builder.Input(0), *values);
+  const Term x = Suiting(spec, builder.Input(0), *values);
   const bool is_real = spec.dtype(0) == DType::kF32 || spec.dtype(0) == DType::kF64;
   if (values->dtype() != (is_real ? DType::kF32 : DType::kI64)) {
     spec.Refuse("input 0 is ", spec.type(0), ", and the imputed values are ", values->dtype());
-    return nullptr;
   }
+  if (!spec.ok()) return nullptr;
   const auto is_missing = [&] {
     if (!is_real) return Equal(x.Cast(DType::kI64), builder.IntList({missing_integer}).At(0, 0));
     return std::isnan(missing_float) ? x.Apply("IsNaN") : Equal(x, x.Like(missing_float));
@@ -82,7 +82,8 @@ Value* LowerScaler(OpSpec& spec, Builder& builder) {
     return nullptr;
   }
   const DType dtype = spec.dtype(0) == DType::kF64 ? DType::kF64 : DType::kF32;
-  const Term x = Suiting(builder.Input(0), scale).Cast(dtype);
+  const Term x = Suiting(spec, builder.Input(0), scale).Cast(dtype);
+  if (!spec.ok()) return nullptr;
   const Term centred = x - builder.Constant(offset).Cast(dtype);
   return (centred * builder.Constant(scale).Cast(dtype)).Cast(DType::kF32);
 }
