@@ -66,7 +66,10 @@ def export_folder(recipe: Recipe, folder: ModelFolder) -> None:
 
 def _dynamic_shapes(recipe: Recipe) -> tuple[object, ...]:
     """The dynamic axes, nested as `forward` nests its arguments."""
-    axes = (dict(axes) for axes in recipe.dynamic_axes.values())
+    axes = (
+        {axis: name for axis, name in axes.items() if name not in recipe.dynamo_fixes}
+        for axes in recipe.dynamic_axes.values()
+    )
     return tuple(inspect.signature(recipe.module.forward).bind(*axes).arguments.values())
 
 

@@ -23,6 +23,8 @@ class Recipe:
     optimize: bool = True
     # What the default exporter gets in place of `module`, if it cannot take that.
     dynamo_module: torch.nn.Module | None = None
+    # The names of dimensions that the default exporter can only fix at the example's size.
+    dynamo_fixes: tuple[str, ...] = ()
 
     def run_eagerly(self, inputs: Inputs) -> dict[str, torch.Tensor]:
         with torch.no_grad():
