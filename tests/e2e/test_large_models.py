@@ -1,6 +1,8 @@
 """Full-size models. `./dev test --large` exports them first and installs the hub's client."""
 
+import itertools
 import random
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,10 +10,11 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 
-from loadtest.model_folder import BENCHMARK_ROOT, ModelFolder, load_arrays
+from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, load_arrays
 from loadtest.peer import OnnxRuntime
 from tests.e2e.binary import run_model
 from tests.e2e.checks import assert_same_outputs
+from tests.e2e.nodes import peer_outputs, plain_session
 from tests.e2e.server import infer, serve
 
 pytestmark = pytest.mark.large
@@ -109,3 +112,44 @@ def test_embeddings_put_paraphrases_together(server, tokenize):
     pooled = (tokens * inputs["attention_mask"][..., None]).sum(axis=1)
     cat, kitten, rates = pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
     assert cat @ kitten > 0.5 > cat @ rates
+
+
+def cosines(a, b):
+    return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+@pytest.mark.parametrize(("variant", "least_cosine"), [("quantized", 0.95), ("fp16", 0.9999)])
+def test_smaller_minilm_is_as_true_as_in_onnx_runtime(
+    trained_minilm, tokenize, variant, least_cosine
+):
+    """Coarse rounding sends two correct runtimes apart, so both are held against the FP32 file."""
+    model = download(f"onnx/model_{variant}.onnx")
+    exact_peer, peer = OnnxRuntime(trained_minilm), plain_session(model)
+    for texts in (SENTENCES[:1], SENTENCES[-1:], SENTENCES):
+        inputs = tokenize(texts)
+        ours, theirs, exact = (
+            outputs["last_hidden_state"][inputs["attention_mask"] == 1]
+            for outputs in (
+                run_model(model, inputs),
+                peer_outputs(peer, inputs),
+                exact_peer.run(inputs),
+            )
+        )
+        assert ours.dtype == theirs.dtype
+        assert cosines(ours, theirs).min() > least_cosine
+        assert np.abs(ours - exact).mean() < 1.2 * np.abs(theirs - exact).mean()
+
+
+@pytest.mark.parametrize("name", ["distilbert", "resnet", "vit", "whisper"])
+def test_trained_model_matches_pytorch(name):
+    from loadtest.onnx_export import export_folder
+    from tests.fixtures.trained import TRAINED_MODELS
+
+    # Not tmp_path, which would keep gigabytes from the last few runs.
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = ModelFolder(Path(scratch, name))
+        export_folder(TRAINED_MODELS[name](), folder)
+        assert folder.cases()
+        for exporter, case in itertools.product(EXPORTERS, folder.cases()):
+            outputs = run_model(folder.model(exporter), load_arrays(folder.inputs(case)))
+            assert_same_outputs(outputs, load_arrays(folder.expected(case)))
