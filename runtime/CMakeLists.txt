@@ -99,5 +99,4 @@ include(ops/extensions.cmake)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
   PRIVATE stator_onnx_proto TBB::tbb)
-include(precompile.cmake)
 stator_precompile(stator_runtime)

@@ -73,6 +73,13 @@ add_library(stator_commands STATIC
 target_link_libraries(stator_commands
   PUBLIC stator_frontend stator_metrics nlohmann_json::nlohmann_json)
 
+foreach(target stator_arrays stator_commands stator_scheduler)
+  stator_precompile(${target} <condition_variable> <mutex> <thread>)
+endforeach()
+foreach(target stator_frontend stator_repository)
+  stator_precompile(${target} <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
+endforeach()
+
 add_executable(stator cli/main.cc)
 target_link_libraries(stator PRIVATE stator_commands CLI11::CLI11)
 # Sanitizers bring their own allocator. Nothing calls jemalloc by name, so the linker has to be told

@@ -15,6 +15,12 @@ function(stator_add_test name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   add_dependencies(stator_tests ${name})
+  list(LENGTH test_SOURCES count)
+  if(count GREATER 2)
+    stator_precompile(${name} <gmock/gmock.h> <random>)
+  endif()
+  # Optimising a test's own code takes far longer than running it.
+  target_compile_options(${name} PRIVATE -O0)
   if(test_CONCURRENT)
     set_tests_properties(${name} PROPERTIES LABELS concurrent)
     add_dependencies(stator_concurrent_tests ${name})
@@ -27,13 +33,14 @@ stator_add_test(kernels_test
   LIBRARIES stator_kernels GTest::gtest_main)
 
 stator_add_test(runtime_test
-  SOURCES runtime/core_test.cc runtime/dynamic_test.cc runtime/invariants_test.cc
+  SOURCES runtime/classical_test.cc runtime/core_test.cc
+          runtime/dynamic_test.cc runtime/invariants_test.cc
           runtime/memory_plan_test.cc runtime/operator_table_test.cc
           runtime/passes_test.cc runtime/random_graph_test.cc
           support/allocation_count.cc
   LIBRARIES stator_test_support rapidcheck)
-set_source_files_properties(runtime/operator_table_test.cc
-                            PROPERTIES COMPILE_DEFINITIONS STATOR_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(runtime_test PRIVATE STATOR_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                STATOR_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(STATOR_SANITIZE)
   set_source_files_properties(support/allocation_count.cc
                               PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)

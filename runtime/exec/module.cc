@@ -10,25 +10,36 @@
 namespace stator {
 namespace {
 
-// What analysis found, filled in from the file where it found nothing.
-Shape BestKnownShape(const Port& port) {
+bool FollowsAnInput(Dim dim, const Graph& graph) {
+  const auto is_factor = [&](Dim size) {
+    return !size.is_number() && !dim.DividedBy(size).is_unknown();
+  };
+  return std::ranges::any_of(graph.inputs(), [&](const Port& input) {
+    return std::ranges::any_of(input.value->shape.dims(), is_factor);
+  });
+}
+
+// What analysis found, filled in from the file where it found nothing. Files can be wrong: some
+// converters declare one label for any number of rows.
+Shape BestKnownShape(const Port& port, const Graph& graph) {
   Shape shape = port.value->shape;
   if (!shape.has_rank()) return port.declared_shape;
   if (shape.rank() != port.declared_shape.rank()) return shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (FollowsAnInput(shape.dim(axis), graph)) continue;
     shape.Set(axis, MoreKnown(port.declared_shape.dim(axis), shape.dim(axis)));
   }
   return shape;
 }
 
-std::vector<TensorSpec> SpecsOf(const std::vector<Port>& ports, std::string_view role,
-                                Problems& problems) {
+std::vector<TensorSpec> SpecsOf(const Graph& graph, const std::vector<Port>& ports,
+                                std::string_view role, Problems& problems) {
   std::vector<TensorSpec> specs;
   for (const Port& port : ports) {
     if (port.value->type.is_sequence) {
       problems.Add(Cat(role, " ", Quoted(port.name)), "a sequence cannot be sent or received");
     }
-    specs.push_back({port.name, port.value->type.dtype, BestKnownShape(port)});
+    specs.push_back({port.name, port.value->type.dtype, BestKnownShape(port, graph)});
   }
   return specs;
 }
@@ -56,8 +67,8 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Build(
   std::shared_ptr<Module> module(new Module(*options.device));
   module->source_files_ = std::move(source_files);
   RunLoadPasses(graph, options.fuse, problems);
-  module->signature_ = {SpecsOf(graph.inputs(), "input", problems),
-                        SpecsOf(graph.outputs(), "output", problems)};
+  module->signature_ = {SpecsOf(graph, graph.inputs(), "input", problems),
+                        SpecsOf(graph, graph.outputs(), "output", problems)};
   STATOR_RETURN_IF_ERROR(problems.ToStatus());
   STATOR_ASSIGN_OR_RETURN(module->program_, Compile(graph, {.device = *options.device,
                                                             .weights = module->weights_,

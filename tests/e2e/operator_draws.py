@@ -224,7 +224,7 @@ def recurrent(rng):
     op, gates = pick(rng, ("RNN", 1), ("GRU", 3), ("LSTM", 4))
     direction = pick(rng, "forward", "reverse", "bidirectional")
     ways = 2 if direction == "bidirectional" else 1
-    steps, batch, depth, hidden = ints(rng, 1, 7, 3) + [pick(rng, 1, 5, 18)]
+    steps, batch, depth, hidden = *ints(rng, 1, 7, 3), pick(rng, 1, 5, 18)
     operands = [
         floats(rng, steps, batch, depth),
         floats(rng, ways, gates * hidden, depth),

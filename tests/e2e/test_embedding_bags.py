@@ -6,9 +6,9 @@ import pytest
 from loadtest.model_folder import ModelFolder, load_arrays, save_arrays
 from tests.e2e.binary import inspect_model, run_model, stator
 from tests.e2e.checks import assert_mentions, assert_same_outputs
-from tests.e2e.paths import FIXTURES
+from tests.e2e.paths import FIXTURE_ROOT
 
-BAGS = ModelFolder(FIXTURES["dlrm"].path.with_name("embedding_bags"))
+BAGS = ModelFolder(FIXTURE_ROOT / "embedding_bags")
 
 
 def test_no_loop_is_left(exporter):

@@ -179,8 +179,9 @@ def test_an_empty_batch_passes_through_layers(tmp_path):
     model = write_model(
         tmp_path / "model.onnx",
         """g (float[n, 4, h, w] x) => (float[?, ?, ?] y, int64[?, ?, ?] top)
-                <float[4, 1, 1, 1] k = {1, 2, 3, 4}, float[4] scales = {1, 1, 2, 2}, int64[1] one = {1},
-                 int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, int64 axis = {2}, float[1, 1, 1] r = {1}> {
+                <float[4, 1, 1, 1] k = {1, 2, 3, 4}, float[4] scales = {1, 1, 2, 2},
+                 int64[1] one = {1}, float[1, 1, 1] r = {1},
+                 int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, int64 axis = {2}> {
             padded = Pad<mode = "edge">(x, pads)
             large = Resize<mode = "linear">(padded, "", scales)
             spread = ConvTranspose<group = 4>(large, k)
