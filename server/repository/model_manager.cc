@@ -144,13 +144,14 @@ std::vector<absl::Status> ModelManager::ForEach(const Names& names, const Step& 
     loaders_.Post([this, name, step, progress, at = index++] {
       const absl::Status status = Take(name, step);
       const std::lock_guard lock(mutex_);
-      progress->results[at] = status;
+      // Copies of a status share a count that ThreadSanitizer cannot see, so none crosses threads.
+      progress->results[at] = absl::Status(status.code(), status.message());
       if (--progress->left == 0) changed_.notify_all();
     });
   }
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return closed_ || progress->left == 0; });
-  return progress->results;
+  return std::exchange(progress->results, std::vector<absl::Status>(names.size()));
 }
 
 absl::Status ModelManager::Take(const std::string& name, const Step& step) {
