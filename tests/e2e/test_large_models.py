@@ -3,12 +3,15 @@
 import itertools
 import random
 import tempfile
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import tritonclient.grpc as triton
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, load_arrays
 from loadtest.peer import OnnxRuntime
@@ -118,12 +121,33 @@ def cosines(a, b):
     return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
 
 
+@pytest.fixture
+def quantized_minilm():
+    return download("onnx/model_quantized.onnx")
+
+
+@pytest.fixture
+def fp16_minilm(trained_minilm, tmp_path):
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return download("onnx/model_fp16.onnx")
+    except EntryNotFoundError:
+        warnings.warn(
+            "this mirror of the hub has no FP16 file; converting the FP32 one", stacklevel=1
+        )
+    half = OnnxModel(onnx.load(trained_minilm))
+    half.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    half.save_model_to_file(str(tmp_path / "fp16.onnx"))
+    return tmp_path / "fp16.onnx"
+
+
 @pytest.mark.parametrize(("variant", "least_cosine"), [("quantized", 0.95), ("fp16", 0.9999)])
 def test_smaller_minilm_is_as_true_as_in_onnx_runtime(
-    trained_minilm, tokenize, variant, least_cosine
+    request, trained_minilm, tokenize, variant, least_cosine
 ):
     """Coarse rounding sends two correct runtimes apart, so both are held against the FP32 file."""
-    model = download(f"onnx/model_{variant}.onnx")
+    model = request.getfixturevalue(f"{variant}_minilm")
     exact_peer, peer = OnnxRuntime(trained_minilm), plain_session(model)
     for texts in (SENTENCES[:1], SENTENCES[-1:], SENTENCES):
         inputs = tokenize(texts)

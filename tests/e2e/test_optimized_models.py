@@ -9,6 +9,7 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.fusion_options import FusionOptions
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 from tests.e2e.binary import inspect_model, run_model
 from tests.e2e.checks import assert_same_outputs
@@ -38,6 +39,12 @@ def save_extended(source, target):
     options.optimized_model_filepath = str(target)
     options.intra_op_num_threads = 1
     onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def halve(source, target):
+    model = OnnxModel(onnx.load(source))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    model.save_model_to_file(str(target))
 
 
 def quantize_dynamically(source, target):
@@ -97,6 +104,13 @@ def test_optimized_model_matches_pytorch(tmp_path, name, rewrite, operators):
     if name == "bert":
         assert_attention_is_fused(model)
         assert inspect_model(model)["rows_independent"]
+
+
+def test_fused_model_in_half_precision_matches_pytorch(tmp_path):
+    model = rewritten(tmp_path, "bert", [fuse_transformer, halve], "Attention")
+    for inputs, expected in fixture_cases("bert"):
+        assert_same_outputs(run_model(model, inputs), expected, rtol=1e-2, atol=1e-2)
+    assert_attention_is_fused(model)
 
 
 @pytest.mark.parametrize(
