@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(stator VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STATOR_BUILD_TESTS "Build the C++ tests" ON)
+option(STATOR_FUZZ "Instrument for libFuzzer, and build its targets; needs Clang" OFF)
 set(STATOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -45,11 +46,31 @@ target_include_directories(stator_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(stator_options INTERFACE
   -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 
+# Parsing the standard library and Abseil is most of the work on most files. The project's own
+# headers stay out, so that editing one rebuilds only the files that use it.
+function(stator_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <cmath> <deque> <filesystem> <functional> <list> <map> <memory>
+    <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector>
+    <absl/functional/function_ref.h> <absl/status/statusor.h> <absl/strings/str_cat.h> ${ARGN})
+  # ccache needs both of these before it takes a file that has a precompiled header.
+  target_compile_options(${target} PRIVATE
+    "$<IF:$<CXX_COMPILER_ID:GNU>,-fpch-preprocess,SHELL:-Xclang -fno-pch-timestamp>")
+  if(CCACHE)
+    set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER
+      "${CMAKE_COMMAND};-E;env;CCACHE_SLOPPINESS=pch_defines,time_macros;${CCACHE}")
+  endif()
+endfunction()
+
 # Generated headers, which the linter needs without a whole build.
 add_custom_target(stator_generated)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kernels)
+# Not the kernels: their loops have nothing for a fuzzer to discover, and would only be slowed.
+if(STATOR_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 add_subdirectory(runtime)
 add_subdirectory(server)
 
