@@ -10,7 +10,6 @@ import onnx
 import torch
 
 from loadtest.model_folder import (
-    ATOL,
     EXPORTERS,
     RTOL,
     Arrays,
@@ -59,7 +58,7 @@ def export_folder(recipe: Recipe, folder: ModelFolder) -> None:
         save_arrays(staging.expected(case), _to_numpy(recipe.run_eagerly(inputs)))
     for exporter in EXPORTERS:
         export_onnx(recipe, exporter, staging.model(exporter))
-        _check_export(staging, exporter)
+        _check_export(staging, exporter, recipe.atol)
     shutil.rmtree(folder.path, ignore_errors=True)
     staging.path.rename(folder.path)
 
@@ -90,7 +89,7 @@ def _strip_provenance(graph: onnx.GraphProto) -> None:
                 _strip_provenance(attribute.g)
 
 
-def _check_export(folder: ModelFolder, exporter: str) -> None:
+def _check_export(folder: ModelFolder, exporter: str, atol: float) -> None:
     """Exporters have bugs. Catches them here, where they cannot be taken for Stator's."""
     peer = OnnxRuntime(folder.model(exporter))
     for case in folder.cases():
@@ -100,6 +99,6 @@ def _check_export(folder: ModelFolder, exporter: str) -> None:
                 outputs[name],
                 expected,
                 rtol=RTOL,
-                atol=ATOL,
+                atol=atol,
                 err_msg=f"{folder.model(exporter)} is not the eager model on case {case}",
             )

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from loadtest.model_folder import ATOL
+
 Inputs = dict[str, torch.Tensor]
 
 
@@ -25,6 +27,8 @@ class Recipe:
     dynamo_module: torch.nn.Module | None = None
     # The names of dimensions that the default exporter can only fix at the example's size.
     dynamo_fixes: tuple[str, ...] = ()
+    # Larger only for a model whose own rounding in FP32 is beyond the usual.
+    atol: float = ATOL
 
     def run_eagerly(self, inputs: Inputs) -> dict[str, torch.Tensor]:
         with torch.no_grad():

@@ -172,8 +172,9 @@ def test_trained_model_matches_pytorch(name):
     # Not tmp_path, which would keep gigabytes from the last few runs.
     with tempfile.TemporaryDirectory() as scratch:
         folder = ModelFolder(Path(scratch, name))
-        export_folder(TRAINED_MODELS[name](), folder)
+        recipe = TRAINED_MODELS[name]()
+        export_folder(recipe, folder)
         assert folder.cases()
         for exporter, case in itertools.product(EXPORTERS, folder.cases()):
             outputs = run_model(folder.model(exporter), load_arrays(folder.inputs(case)))
-            assert_same_outputs(outputs, load_arrays(folder.expected(case)))
+            assert_same_outputs(outputs, load_arrays(folder.expected(case)), atol=recipe.atol)
