@@ -3,6 +3,7 @@ add_library(stator_kernels STATIC
   cpu/cast.cc
   cpu/cpu_kernels.cc
   cpu/dot_products.cc
+  cpu/forest.cc
   cpu/map.cc
   cpu/matrix.cc
   cpu/movement.cc
@@ -10,6 +11,7 @@ add_library(stator_kernels STATIC
   cpu/reduce.cc
   cpu/scalar_map.cc
   cpu/scalar_reduce.cc
+  cpu/svm.cc
   cpu/weighted_rows.cc
   cpu/window.cc)
 target_link_libraries(stator_kernels PUBLIC stator_options PRIVATE hwy::hwy)

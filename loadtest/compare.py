@@ -4,12 +4,20 @@ import argparse
 import platform
 import re
 import statistics
+import tempfile
 from pathlib import Path
 
 import onnxruntime
 
 from loadtest import stator_bench
-from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, load_arrays
+from loadtest.model_folder import (
+    BENCHMARK_ROOT,
+    EXPORTERS,
+    ModelFolder,
+    by_position,
+    load_arrays,
+    save_arrays,
+)
 from loadtest.peer import OnnxRuntime
 
 MICROSECONDS_PER_ROUND = 250_000
@@ -42,6 +50,30 @@ def print_times(folders: list[ModelFolder], rounds: int) -> None:
                 print(f"| {folder.path.name} | {case} | {exporter} | {times} |", flush=True)
 
 
+def print_archive_times(folders: list[ModelFolder], rounds: int) -> None:
+    print("\n| model | case | .pt2 (µs) | the faster ONNX file (µs) | ratio |")
+    print("|---|---|--:|--:|--:|")
+    for folder in folders:
+        for case in folder.cases():
+            with tempfile.NamedTemporaryFile(suffix=".npz") as renamed:
+                inputs = folder.inputs(case)
+                save_arrays(Path(renamed.name), by_position(load_arrays(inputs), "INPUT"))
+                runs = [(folder.archive("saved"), Path(renamed.name))]
+                runs += [(folder.model(exporter), inputs) for exporter in EXPORTERS]
+                archive, *files = _median_times(runs, rounds)
+            times = f"{archive:,.2f} | {min(files):,.2f} | {archive / min(files):.2f}"
+            print(f"| {folder.path.name} | {case} | {times} |", flush=True)
+
+
+def _median_times(runs: list[tuple[Path, Path]], rounds: int) -> list[float]:
+    estimate = stator_bench.median_microseconds(*runs[0], MIN_ITERATIONS)
+    iterations = max(MIN_ITERATIONS, round(MICROSECONDS_PER_ROUND / estimate))
+    times = [
+        [stator_bench.median_microseconds(*run, iterations) for run in runs] for _ in range(rounds)
+    ]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
 def print_instructions(folder: ModelFolder, case: str) -> None:
     print("\n| model | case | exporter | instructions per iteration (callgrind) |")
     print("|---|---|---|--:|")
@@ -65,7 +97,9 @@ def main() -> None:
     names = arguments.names or exported
     if not names or not set(names) <= set(exported):
         parser.error(f"the models in {arguments.models} are: {', '.join(exported) or 'none'}")
-    print_times([ModelFolder(arguments.models / name) for name in names], arguments.rounds)
+    folders = [ModelFolder(arguments.models / name) for name in names]
+    print_times(folders, arguments.rounds)
+    print_archive_times(folders, arguments.rounds)
     if "deep_wide" in names:
         print_instructions(ModelFolder(arguments.models / "deep_wide"), case="b1")
 

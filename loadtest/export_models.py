@@ -6,6 +6,7 @@ from pathlib import Path
 from loadtest.model_folder import BENCHMARK_ROOT, ModelFolder
 from loadtest.models.catalog import BENCHMARK_MODELS
 from loadtest.onnx_export import export_folder
+from loadtest.pt2_export import export_program, save_compactly
 
 
 def main() -> None:
@@ -17,7 +18,9 @@ def main() -> None:
         parser.error(f"unknown models: {', '.join(unknown)}")
     for name in arguments.names or BENCHMARK_MODELS:
         folder = ModelFolder(arguments.output / name)
-        export_folder(BENCHMARK_MODELS[name](), folder)
+        recipe = BENCHMARK_MODELS[name]()
+        export_folder(recipe, folder)
+        save_compactly(export_program(recipe), folder.archive("saved"))
         print(f"exported {folder.path}", flush=True)
 
 

@@ -2,6 +2,7 @@
 
 legacy/model.onnx   from the TorchScript-based exporter
 dynamo/model.onnx   from the default exporter, with model.onnx.data beside it
+pt2/FORM.pt2        from torch.export.save
 CASE.in.npz         a request, keyed by input name
 CASE.out.npz        what eager PyTorch answers, keyed by output name
 """
@@ -30,6 +31,9 @@ class ModelFolder:
     def model(self, exporter: str) -> Path:
         return self.path / exporter / "model.onnx"
 
+    def archive(self, form: str) -> Path:
+        return self.path / "pt2" / f"{form}.pt2"
+
     def inputs(self, case: str) -> Path:
         return self.path / f"{case}.in.npz"
 
@@ -43,6 +47,11 @@ class ModelFolder:
 def load_arrays(path: Path) -> Arrays:
     with np.load(path) as archive:
         return dict(archive)
+
+
+def by_position(arrays: Arrays, prefix: str) -> Arrays:
+    """Under the names that an archive also has for its tensors, such as INPUT__0."""
+    return {f"{prefix}__{index}": array for index, array in enumerate(arrays.values())}
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:

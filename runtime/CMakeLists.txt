@@ -30,11 +30,27 @@ add_library(stator_runtime STATIC
   graph/builder.cc
   graph/graph.cc
   graph/term.cc
+  import/import.cc
   import/onnx.cc
   import/onnx_functions.cc
   import/onnx_loops.cc
   import/onnx_tensor.cc
   import/onnx_upgrade.cc
+  import/pt2/archive.cc
+  import/pt2/call.cc
+  import/pt2/creation.cc
+  import/pt2/elementwise.cc
+  import/pt2/images.cc
+  import/pt2/indexing.cc
+  import/pt2/interpreter.cc
+  import/pt2/layers.cc
+  import/pt2/program.cc
+  import/pt2/reductions.cc
+  import/pt2/sparse.cc
+  import/pt2/translator.cc
+  import/pt2/variable.cc
+  import/pt2/views.cc
+  import/zip_reader.cc
   ops/attention.cc
   ops/composed/arithmetic.cc
   ops/composed/einsum.cc
@@ -59,6 +75,16 @@ add_library(stator_runtime STATIC
   ops/generators.cc
   ops/indexed.cc
   ops/matmul.cc
+  ops/microsoft/attention.cc
+  ops/microsoft/layers.cc
+  ops/microsoft/quantized.cc
+  ops/ml/common.cc
+  ops/ml/encoders.cc
+  ops/ml/features.cc
+  ops/ml/forest_builder.cc
+  ops/ml/linear.cc
+  ops/ml/svm.cc
+  ops/ml/trees.cc
   ops/normalization.cc
   ops/op_spec.cc
   ops/op_table.cc
@@ -73,6 +99,7 @@ add_library(stator_runtime STATIC
   ops/sequence.cc
   ops/sequence_pieces.cc
   ops/sorting.cc
+  ops/sparse.cc
   ops/strided.cc
   ops/strings.cc
   ops/suppression.cc
@@ -95,8 +122,7 @@ add_library(stator_runtime STATIC
   passes/row_independence.cc
   passes/scalars.cc
   passes/transposes.cc)
-include(ops/extensions.cmake)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
-  PRIVATE stator_onnx_proto TBB::tbb)
+  PRIVATE stator_onnx_proto nlohmann_json::nlohmann_json PkgConfig::libzip TBB::tbb)
 stator_precompile(stator_runtime)

@@ -11,6 +11,7 @@
 #include "kernels/common/map.h"
 #include "kernels/common/matrix.h"
 #include "kernels/common/movement.h"
+#include "kernels/common/sparse.h"
 #include "kernels/common/window.h"
 
 namespace stator::kernels {
@@ -63,6 +64,8 @@ struct KernelSet {
   DotProductsFn (*find_dot_products)(ElementType);
   void (*resample)(const Resampling&);
   void (*pool_bag)(const Bag&);
+  FlattenIndicesFn flatten_indices;
+  bool (*sparse_product)(const SparseProduct&);  // False if a key lies outside the matrix.
   StridedCopyFn (*find_strided_copy)(size_t element_size);
   GatherFn (*find_gather)(ElementType index_type);
   void (*copy_rows)(const RowCopy&);

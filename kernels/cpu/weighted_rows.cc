@@ -1,4 +1,4 @@
-// Kernels that combine rows picked by index: interpolation along an axis, and embedding bags.
+// Kernels that combine rows picked by index: interpolation, embedding bags and sparse products.
 #include <algorithm>
 
 #include "kernels/cpu/families.h"
@@ -63,7 +63,33 @@ void Resample(const Resampling& shared_task) {
   }
 }
 
+int64_t Flatten(const FlattenIndices& task) {
+  for (int64_t entry = 0; entry < task.entries; ++entry) {
+    if ((task.keys[entry] = task.KeyOf(entry)) == kNoEntry) return entry;
+  }
+  return kNoEntry;
+}
+
+bool MultiplySparse(const SparseProduct& shared_task) {
+  const SparseProduct task = shared_task;  // Stores to the output cannot alias a copy.
+  std::fill_n(task.output, task.rows * task.columns, 0.0F);
+  for (int64_t entry = 0; entry < task.entries; ++entry) {
+    const int64_t key = task.keys[entry];
+    if (key == kNoEntry) continue;
+    if (key < 0 || task.depth == 0 || key / task.depth >= task.rows) return false;
+    const float* row = task.dense + key % task.depth * task.columns;
+    float* sums = task.output + key / task.depth * task.columns;
+    const Vector value = Splat(task.values[entry]);
+    ForEachVector(task.columns, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+      lanes.Store(hn::MulAdd(lanes.Load(row + i), value, lanes.Load(sums + i)), sums + i);
+    });
+  }
+  return true;
+}
+
 void AddKernels(KernelSet& set) {
+  set.flatten_indices = Flatten;
+  set.sparse_product = MultiplySparse;
   set.pool_bag = PoolBag;
   set.resample = Resample;
 }

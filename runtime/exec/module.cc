@@ -3,7 +3,7 @@
 #include "runtime/core/broadcast.h"
 #include "runtime/core/problems.h"
 #include "runtime/exec/compiler.h"
-#include "runtime/import/onnx.h"
+#include "runtime/import/import.h"
 #include "runtime/passes/pipeline.h"
 #include "runtime/passes/row_independence.h"
 
@@ -39,7 +39,8 @@ std::vector<TensorSpec> SpecsOf(const Graph& graph, const std::vector<Port>& por
     if (port.value->type.is_sequence) {
       problems.Add(Cat(role, " ", Quoted(port.name)), "a sequence cannot be sent or received");
     }
-    specs.push_back({port.name, port.value->type.dtype, BestKnownShape(port, graph)});
+    specs.push_back(
+        {port.name, port.value->type.dtype, BestKnownShape(port, graph), port.alias, port.maxima});
   }
   return specs;
 }
@@ -50,7 +51,7 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Load(const std::filesystem
                                                            const ModuleOptions& options) {
   const auto load = [&]() -> absl::StatusOr<std::shared_ptr<const Module>> {
     Problems problems;
-    STATOR_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(file, problems));
+    STATOR_ASSIGN_OR_RETURN(ImportedModel imported, ImportModel(file, problems));
     return Build(*imported.graph, problems, options, std::move(imported.files));
   };
   try {

@@ -12,6 +12,9 @@ struct TensorSpec {
   std::string name;
   DType dtype = DType::kUndefined;
   Shape shape;  // A dimension that is not a number may be of any size.
+  // Another name, by position, in a format whose own names Triton's clients do not use.
+  std::string alias;
+  std::vector<int64_t> maxima;  // Empty, or the largest size that each axis may have.
 
   // Dimensions with -1 for any size, as the Open Inference Protocol writes them. It has no form
   // for an unknown rank, which is given as [-1].
@@ -24,6 +27,8 @@ struct TensorSpec {
 };
 
 struct Signature {
+  bool is_positional() const { return !outputs.empty() && !outputs.front().alias.empty(); }
+
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
 };

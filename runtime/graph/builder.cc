@@ -10,7 +10,7 @@ Term Builder::Emit(std::string type, std::vector<Value*> inputs, Attributes attr
 
 std::vector<Term> Builder::EmitMany(size_t outputs, std::string type, std::vector<Value*> inputs,
                                     Attributes attributes) {
-  return Insert({.name = name_,
+  return Insert({.name = original_->name,
                  .type = std::move(type),
                  .source_type = original_->source_type,
                  .attributes = std::move(attributes),

@@ -17,7 +17,7 @@ class Builder {
   using Analyze = absl::FunctionRef<void(Graph::Position)>;
 
   Builder(Graph& graph, Graph::Position original, Analyze analyze)
-      : graph_(graph), original_(original), analyze_(analyze), name_(original->name) {}
+      : graph_(graph), original_(original), analyze_(analyze) {}
 
   // Of the node that is replaced.
   Term Input(size_t i) { return {*this, original_->input(i)}; }
@@ -50,7 +50,6 @@ class Builder {
   Graph& graph_;
   Graph::Position original_;
   Analyze analyze_;
-  std::string name_;
   std::map<size_t, Value*> provided_;
 };
 

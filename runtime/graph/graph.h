@@ -35,6 +35,9 @@ inline constexpr int kMaxNesting = 24;
 // On a node that runs subgraphs: how many of its first inputs change shape on their way in.
 inline constexpr const char* kVaryingInputs = "stator.varying_inputs";
 
+// On a node that takes indices: a negative one is an error, as in PyTorch, and does not wrap.
+inline constexpr const char* kNoNegativeIndices = "stator.no_negative_indices";
+
 struct Value {
   std::string name;
   Type type;
@@ -51,6 +54,13 @@ struct Value {
 
   bool is_used() const { return !users.empty() || is_awaited; }
   bool has_one_use() const { return users.size() == 1; }
+
+  // What is known at load of an INT64 value with one element.
+  Dim KnownInteger() const {
+    const SharedTensor& known = constant ? constant : contents;
+    const bool is_one = known && known->dtype() == DType::kI64 && known->shape().elements() == 1;
+    return is_one ? known->as<int64_t>().front() : Dim::Unknown();
+  }
 
   // The number, if this is an FP32 constant of rank 0.
   std::optional<float> AsScalar() const {
@@ -98,6 +108,9 @@ struct Port {
   Value* value = nullptr;
   Shape declared_shape = Shape::UnknownRank();
   DType declared_dtype = DType::kUndefined;
+  // As in TensorSpec.
+  std::string alias;
+  Ints maxima;
 };
 
 // Owns its nodes and values, whose addresses never change. Nodes are in an order of execution.

@@ -30,6 +30,8 @@ class Term {
   // Negative if it is unknown at load.
   int rank() const { return value_->shape.rank(); }
 
+  // Another value under the same builder.
+  Term With(Value* other) const { return {*builder_, other}; }
   // A node with this as its first input.
   Term Apply(std::string type, std::vector<Value*> others = {}, Attributes attributes = {}) const;
   // A scalar of this one's type.

@@ -261,13 +261,6 @@ absl::Status Parse(const fs::path& file, onnx::Model& model) {
   std::ifstream stream(file, std::ios::binary);
   if (!stream) return absl::PermissionDeniedError("cannot open the file");
   if (model.ParseFromIstream(&stream) && model.has_graph()) return absl::OkStatus();
-
-  std::string start(24, '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.starts_with("version https://git-lfs")) {
-    return Invalid("this is a Git LFS pointer, not a model; run `git lfs pull`");
-  }
-  if (start.starts_with("PK")) return Invalid("this is a zip archive, not an ONNX model");
   return Invalid("the file is truncated, damaged or not an ONNX model (", size, " bytes)");
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <array>
-#include <filesystem>
-#include <memory>
-#include <vector>
+#include <string_view>
+#include <utility>
 
-#include "runtime/core/problems.h"
-#include "runtime/graph/graph.h"
+#include "runtime/import/import.h"
 
 namespace stator {
 
@@ -17,11 +15,6 @@ inline constexpr auto kRewrittenOnnxOperators =
                                                                   {"Scatter", "ScatterElements"},
                                                                   {"SequenceMap", "Loop"},
                                                                   {"Upsample", "Resize"}});
-
-struct ImportedModel {
-  std::shared_ptr<Graph> graph;
-  std::vector<std::filesystem::path> files;  // All that were read, the model's own first.
-};
 
 // Reads an ONNX file, and the external data beside it, into a graph that owns all its weights.
 // Fails only if there is no graph to speak of. What is wrong within one goes to `problems`, or onto

@@ -20,6 +20,9 @@ class OverlapAdd final : public KernelOp<OverlapAdd> {
   }
 
   absl::Status InferShapes(ShapeContext& context) const override {
+    if (context.shape(0).rank() < 4 || context.shape(0).rank() % 2 != 0) {
+      return Invalid("patches cannot have the shape ", context.shape(0));
+    }
     return window_.InferShape(PixelsOf(context.shape(0)), KernelOf(context.shape(0)),
                               context.output());
   }
@@ -97,6 +100,41 @@ Value* LowerConvTranspose(OpSpec& spec, Builder& builder) {
                    .Apply("stator.OverlapAdd", {}, std::move(attributes));
   if (spec.has_input(2)) image = image + builder.Input(2).Reshape({w.Size(-1) * groups});
   return image.Transpose(ToChannelsFirst(rank));
+}
+
+// Input 0 is [batch, channels * kernel, patches]. The other two are the image's and the kernel's
+// sizes.
+Value* LowerCol2Im(OpSpec& spec, Builder& builder) {
+  Attributes attributes = spec.TakeAttributes();
+  const Shape& sizes = spec.input(2)->shape;
+  if (!spec.input(1)->constant || spec.dtype(1) != DType::kI64 || !sizes.IsValid() ||
+      sizes.elements() > 3) {
+    spec.RefuseInputs("the image's shape must be a constant, with up to three axes");
+    return nullptr;
+  }
+  const auto axes = static_cast<int>(sizes.elements());
+  const auto list = [&](const char* name, int count, int64_t otherwise) {
+    return builder.IntList(spec.Get(name, Ints(count, otherwise)));
+  };
+  const Term x = builder.Input(0);
+  const Term kernel = builder.Input(2);
+  const Term pads = list("pads", 2 * axes, 0);
+  const Term slack = builder.Input(1) + pads.Slice(0, 0, axes) + pads.Slice(0, axes, 2 * axes) -
+                     (kernel - 1) * list("dilations", axes, 1) - 1;
+  const Term left_over = slack.Apply("Mod", {list("strides", axes, 1)});
+  if (!left_over->constant || left_over.dtype() != DType::kI64 ||
+      !ExpectWindowRank(spec, axes + 2)) {
+    spec.RefuseInputs("the kernel's shape must be a constant that suits the image's");
+    return nullptr;
+  }
+  const auto rest = left_over->constant->as<int64_t>();
+  attributes["output_padding"] = Ints(rest.begin(), rest.end());
+  const Term taps = kernel.Reduce("ReduceProd", {0});
+  return x.Reshape({x.Size(0), x.Size(1) / taps, taps, x.Size(2)})
+      .Transpose({0, 3, 2, 1})
+      .Reshape({x.Size(0), slack / list("strides", axes, 1) + 1, kernel, x.Size(1) / taps})
+      .Apply("stator.OverlapAdd", {}, std::move(attributes))
+      .Transpose(ToChannelsFirst(axes + 2));
 }
 
 }  // namespace stator::ops

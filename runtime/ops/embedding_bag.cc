@@ -18,6 +18,7 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
         op_(static_cast<kernels::BagOp>(spec.Choice("mode", {"sum", "mean", "max"}))),
         has_ends_(spec.has_input(kEnds)),
         has_weights_(spec.has_input(kWeights)),
+        wraps_(!spec.Flag(kNoNegativeIndices)),
         wide_ids_(spec.dtype(kIds) == DType::kI64),
         wide_bounds_(spec.dtype(kStarts) == DType::kI64) {
     if (const auto* padding = spec.Find<int64_t>("padding_id")) padding_ = *padding;
@@ -64,14 +65,14 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
     for (int64_t bag = 0; bag < params.bags; ++bag) {
       const int64_t start = IndexAt(frame.input(kStarts), wide_bounds_, bag);
       const int64_t end = End(params, frame, bag);
-      if (start < 0 || start > end || end > params.ids) {
+      if (start < 0 || (bag == 0 && start > 0) || start > end || end > params.ids) {
         return frame.Fail(Invalid("bag ", bag, " spans ", start, " to ", end, " of ", params.ids,
-                                  " ids; offsets must rise and stay within them"));
+                                  " ids; offsets must rise from 0 and stay within them"));
       }
       int64_t count = 0;
       for (int64_t i = start; i < end; ++i) {
         const int64_t id = IndexAt(frame.input(kIds), wide_ids_, i);
-        if (!ResolveIndex(id, params.table_rows, rows[count])) {
+        if ((id < 0 && !wraps_) || !ResolveIndex(id, params.table_rows, rows[count])) {
           return frame.Fail(BadIndex(id, params.table_rows));
         }
         __builtin_prefetch(table + rows[count] * params.width);
@@ -100,6 +101,7 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
   kernels::BagOp op_;
   bool has_ends_;
   bool has_weights_;
+  bool wraps_;
   bool wide_ids_;
   bool wide_bounds_;
   std::optional<int64_t> padding_;  // An id that counts for nothing.

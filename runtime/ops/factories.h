@@ -25,7 +25,7 @@ Lowering LowerConv;
 
 // conv_transpose.cc
 OpFactory MakeOverlapAdd;
-Lowering LowerConvTranspose;
+Lowering LowerCol2Im, LowerConvTranspose;
 
 // dot_products.cc
 OpFactory MakeDotProducts;
@@ -86,6 +86,9 @@ OpFactory MakeConcatFromSequence, MakeSplitToSequence;
 // sorting.cc
 OpFactory MakeGroupKeys, MakeTopKeys;
 Lowering LowerTopK, LowerUnique;
+
+// sparse.cc
+OpFactory MakeCoalesce, MakeFlattenIndices, MakeSparseMatMul;
 
 // strided.cc
 OpFactory MakeExpand, MakeSlice, MakeTile, MakeTranspose;

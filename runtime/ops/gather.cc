@@ -57,7 +57,9 @@ class Gather final : public GatherBase<Gather> {
   explicit Gather(OpSpec& spec)
       : GatherBase(spec, {.moves = InputSet::Only(0)}),
         gather_(spec.kernels().find_gather(spec.dtype(1))),
-        element_size_(static_cast<int64_t>(ElementSize(spec.dtype(0)))) {}
+        element_size_(static_cast<int64_t>(ElementSize(spec.dtype(0)))),
+        wide_(spec.dtype(1) == DType::kI64),
+        wraps_(!spec.Flag(kNoNegativeIndices)) {}
 
   void Configure(BindContext& context, Params& params) const {
     params = Measure(context);
@@ -68,6 +70,7 @@ class Gather final : public GatherBase<Gather> {
     params.table = frame.input(0);
     params.indices = frame.input(1);
     params.output = frame.output();
+    if (!wraps_ && !CheckNoneIsNegative(frame, wide_, params.index_count)) return;
     int64_t bad_index = 0;
     if (!gather_(params, bad_index)) frame.Fail(BadIndex(bad_index, params.table_split.length));
   }
@@ -75,6 +78,8 @@ class Gather final : public GatherBase<Gather> {
  private:
   kernels::GatherFn gather_;
   int64_t element_size_;
+  bool wide_;
+  bool wraps_;
 };
 
 // The size of the result depends on which strings are chosen, so bind reads both inputs.

@@ -19,7 +19,9 @@ class ElementLocator {
   };
 
   explicit ElementLocator(OpSpec& spec)
-      : axis_(spec.Int("axis", 0)), wide_(spec.dtype(1) == DType::kI64) {
+      : axis_(spec.Int("axis", 0)),
+        wide_(spec.dtype(1) == DType::kI64),
+        wraps_(!spec.Flag(kNoNegativeIndices)) {
     spec.ExpectIndices(1);
   }
 
@@ -56,7 +58,8 @@ class ElementLocator {
   // In pieces from the table's start. Fails the frame and returns -1 for a bad index.
   int64_t Locate(const Params& params, int64_t piece, Frame& frame) const {
     const int64_t index = IndexAt(frame.input(1), wide_, piece);
-    if (int64_t position = 0; ResolveIndex(index, params.table.length, position)) {
+    if (int64_t position = 0;
+        (wraps_ || index >= 0) && ResolveIndex(index, params.table.length, position)) {
       return params.others.Offset(piece) + position * params.table.inner;
     }
     frame.Fail(BadIndex(index, params.table.length));
@@ -66,6 +69,7 @@ class ElementLocator {
  private:
   int64_t axis_;
   bool wide_;
+  bool wraps_;
 };
 
 // The last axis of the indices holds coordinates along the table's first axes, batch axes aside.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/common/movement.h"
-#include "runtime/core/status.h"
+#include "runtime/ops/contexts.h"
 
 namespace stator::ops {
 
@@ -16,6 +16,16 @@ inline absl::Status BadIndex(int64_t index, int64_t length) {
 // `wide` indices are INT64, and the others INT32.
 inline int64_t IndexAt(const void* indices, bool wide, int64_t i) {
   return wide ? static_cast<const int64_t*>(indices)[i] : static_cast<const int32_t*>(indices)[i];
+}
+
+// For kNoNegativeIndices. Fails the frame if one of the `count` indices in input 1 is negative.
+inline bool CheckNoneIsNegative(Frame& frame, bool wide, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    if (IndexAt(frame.input(1), wide, i) >= 0) continue;
+    frame.Fail(Invalid("index ", IndexAt(frame.input(1), wide, i), " is negative"));
+    return false;
+  }
+  return true;
 }
 
 }  // namespace stator::ops

@@ -5,6 +5,8 @@
 #include <atomic>
 
 #include "runtime/ops/factories.h"
+#include "runtime/ops/microsoft/factories.h"
+#include "runtime/ops/ml/factories.h"
 
 namespace stator {
 namespace ops {
@@ -55,6 +57,7 @@ constexpr auto kTable = std::to_array<OpEntry>({
     {"Celu", 1, 1, nullptr, LowerCelu},
     {"CenterCropPad", 2, 2, nullptr, LowerCenterCropPad},
     {"Clip", 1, 3, Map<kClip>, LowerClip},
+    {"Col2Im", 3, 3, nullptr, LowerCol2Im},
     {"Compress", 2, 2, nullptr, LowerCompress},
     {"Concat", 1, kMany, MakeConcat, LowerStringMove},
     {"ConcatFromSequence", 1, 1, MakeConcatFromSequence},
@@ -206,19 +209,72 @@ constexpr auto kTable = std::to_array<OpEntry>({
     {"Unsqueeze", 2, 2, MakeUnsqueeze},
     {"Where", 3, 3, Map<kWhere>, LowerStringMove},
     {"Xor", 2, 2, Map<kXor>},
+    {"ai.onnx.ml::ArrayFeatureExtractor", 2, 2, nullptr, ml::LowerArrayFeatureExtractor},
+    {"ai.onnx.ml::Binarizer", 1, 1, nullptr, ml::LowerBinarizer},
+    {"ai.onnx.ml::CategoryMapper", 1, 1, nullptr, ml::LowerCategoryMapper},
+    {"ai.onnx.ml::FeatureVectorizer", 1, kMany, nullptr, ml::LowerFeatureVectorizer},
+    {"ai.onnx.ml::Imputer", 1, 1, nullptr, ml::LowerImputer},
+    {"ai.onnx.ml::LabelEncoder", 1, 1, nullptr, ml::LowerLabelEncoder},
+    {"ai.onnx.ml::LinearClassifier", 1, 1, nullptr, ml::LowerLinearClassifier, 2},
+    {"ai.onnx.ml::LinearRegressor", 1, 1, nullptr, ml::LowerLinearRegressor},
+    {"ai.onnx.ml::Normalizer", 1, 1, nullptr, ml::LowerNormalizer},
+    {"ai.onnx.ml::OneHotEncoder", 1, 1, nullptr, ml::LowerOneHotEncoder},
+    {"ai.onnx.ml::SVMClassifier", 1, 1, nullptr, ml::LowerSvmClassifier, 2},
+    {"ai.onnx.ml::SVMRegressor", 1, 1, nullptr, ml::LowerSvmRegressor},
+    {"ai.onnx.ml::Scaler", 1, 1, nullptr, ml::LowerScaler},
+    {"ai.onnx.ml::TreeEnsemble", 1, 1, nullptr, ml::LowerTreeEnsemble},
+    {"ai.onnx.ml::TreeEnsembleClassifier", 1, 1, nullptr, ml::LowerTreeClassifier, 2},
+    {"ai.onnx.ml::TreeEnsembleRegressor", 1, 1, nullptr, ml::LowerTreeRegressor},
+    {"ai.onnx.ml::ZipMap", 1, 1, nullptr, ml::LowerZipMap},
+    {"com.microsoft::Attention", 2, 7, nullptr, microsoft::LowerAttention},
+    {"com.microsoft::BiasGelu", 2, 2, nullptr, microsoft::LowerGelu},
+    {"com.microsoft::CDist", 2, 2, nullptr, microsoft::LowerCDist},
+    {"com.microsoft::DequantizeLinear", 2, 3, nullptr, microsoft::LowerToDefaultDomain},
+    {"com.microsoft::DynamicQuantizeMatMul", 3, 5, nullptr, microsoft::LowerDynamicQuantizeMatMul},
+    {"com.microsoft::EmbedLayerNormalization", 1, 9, nullptr, microsoft::LowerEmbedLayerNorm, 3},
+    {"com.microsoft::FastGelu", 1, 2, nullptr, microsoft::LowerFastGelu},
+    {"com.microsoft::FusedConv", 2, 4, nullptr, microsoft::LowerFusedConv},
+    {"com.microsoft::FusedGemm", 2, 3, nullptr, microsoft::LowerFusedGemm},
+    {"com.microsoft::FusedMatMul", 2, 2, nullptr, microsoft::LowerFusedMatMul},
+    {"com.microsoft::Gelu", 1, 1, nullptr, microsoft::LowerGelu},
+    {"com.microsoft::MatMulIntegerToFloat", 4, 7, nullptr, microsoft::LowerMatMulIntegerToFloat},
+    {"com.microsoft::MultiHeadAttention", 1, 10, nullptr, microsoft::LowerMultiHeadAttention},
+    {"com.microsoft::QAttention", 5, 9, nullptr, microsoft::LowerQAttention},
+    {"com.microsoft::QEmbedLayerNormalization", 1, 18, nullptr, microsoft::LowerQEmbedLayerNorm, 2},
+    {"com.microsoft::QGemm", 6, 9, nullptr, microsoft::LowerQGemm},
+    {"com.microsoft::QLinearAdd", 2, 8, nullptr, microsoft::LowerQLinearBinary},
+    {"com.microsoft::QLinearAveragePool", 2, 5, nullptr, microsoft::LowerQLinearPool},
+    {"com.microsoft::QLinearConcat", 5, kMany, nullptr, microsoft::LowerQLinearConcat},
+    {"com.microsoft::QLinearGlobalAveragePool", 2, 5, nullptr, microsoft::LowerQLinearPool},
+    {"com.microsoft::QLinearLeakyRelu", 2, 5, nullptr, microsoft::LowerQLinearUnary},
+    {"com.microsoft::QLinearMul", 2, 8, nullptr, microsoft::LowerQLinearBinary},
+    {"com.microsoft::QLinearSigmoid", 2, 5, nullptr, microsoft::LowerQLinearUnary},
+    {"com.microsoft::QLinearSoftmax", 2, 5, nullptr, microsoft::LowerQLinearSoftmax},
+    {"com.microsoft::QLinearWhere", 9, 9, nullptr, microsoft::LowerQLinearWhere},
+    {"com.microsoft::QuantizeLinear", 2, 3, nullptr, microsoft::LowerToDefaultDomain},
+    {"com.microsoft::QuickGelu", 1, 1, nullptr, microsoft::LowerQuickGelu},
+    {"com.microsoft::SkipLayerNormalization", 3, 5, nullptr, microsoft::LowerSkipLayerNorm, 4},
+    {"com.microsoft::SkipSimplifiedLayerNormalization", 3, 4, nullptr, microsoft::LowerSkipRmsNorm,
+     4},
     {"stator.Attention", 3, 4, MakeAttention},
     {"stator.AveragePool", 1, 1, MakeAveragePool},
+    {"stator.Coalesce", 2, 2, MakeCoalesce, nullptr, 3},
     {"stator.Conv", 2, 4, MakeConv},
+    {"stator.CouplePairs", 1, 1, ml::MakeCouplePairs},
     {"stator.DotProducts", 2, 2, MakeDotProducts},
     {"stator.Elementwise", 1, kMany, MakeChain},
     {"stator.EmbeddingBag", 3, 5, MakeEmbeddingBag},
+    {"stator.FlattenIndices", 3, 3, MakeFlattenIndices},
+    {"stator.Forest", 5, 5, ml::MakeForest},
     {"stator.FormatNumbers", 1, 1, MakeFormatNumbers},
     {"stator.GridSample", 2, 2, MakeGridSample},
     {"stator.GroupKeys", 1, 1, MakeGroupKeys, nullptr, 4},
     {"stator.LayerNorm", 1, 3, MakeLayerNorm},
+    {"stator.Lookup", 1, 1, ml::MakeLookup},
     {"stator.MatMul", 2, 4, MakeMatMul},
     {"stator.MaxPool", 1, 1, MakeMaxPool},
     {"stator.MaxPoolIndices", 1, 1, MakeMaxPoolIndices},
+    {"stator.OneVsOne", 3, 3, ml::MakeOneVsOne, nullptr, 2},
     {"stator.OverlapAdd", 1, 1, MakeOverlapAdd},
     {"stator.ParseNumbers", 1, 1, MakeParseNumbers},
     {"stator.PoolStrings", 1, kMany, MakePoolStrings},
@@ -226,6 +282,8 @@ constexpr auto kTable = std::to_array<OpEntry>({
     {"stator.RoiAlign", 3, 3, MakeRoiAlign},
     {"stator.Silu", 1, 1, Map<kSilu>},
     {"stator.SortKey", 1, 1, Map<kSortKey>},
+    {"stator.SparseMatMul", 4, 4, MakeSparseMatMul},
+    {"stator.SquaredDistances", 2, 2, ml::MakeSquaredDistances},
     {"stator.Suppress", 5, 5, MakeSuppress, nullptr, 2},
     {"stator.TopKeys", 2, 2, MakeTopKeys},
 });
@@ -240,11 +298,8 @@ std::span<const OpEntry> OpTable() { return ops::kTable; }
 
 const OpEntry* FindOp(std::string_view type) {
   ops::lookup_count.fetch_add(1, std::memory_order_relaxed);
-  for (const std::span<const OpEntry> table : {OpTable(), ExtensionOpTable()}) {
-    const auto entry = std::ranges::lower_bound(table, type, {}, &OpEntry::type);
-    if (entry != table.end() && entry->type == type) return &*entry;
-  }
-  return nullptr;
+  const auto* entry = std::ranges::lower_bound(ops::kTable, type, {}, &OpEntry::type);
+  return entry != ops::kTable.end() && entry->type == type ? entry : nullptr;
 }
 
 int64_t OpLookupCount() { return ops::lookup_count.load(std::memory_order_relaxed); }

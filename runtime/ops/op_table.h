@@ -29,9 +29,6 @@ struct OpEntry {
   int max_outputs = 1;        // Further outputs are accepted while nothing uses them.
 };
 
-// The operators of the domains ai.onnx.ml and com.microsoft, in order of type.
-std::span<const OpEntry> ExtensionOpTable();
-
 // Every operator, in order of type.
 std::span<const OpEntry> OpTable();
 

@@ -14,7 +14,9 @@ Shape BatchOf(const Shape& shape) { return shape.Slice(0, std::max(shape.rank() 
 
 std::optional<int> ProductShape::BatchAxis(const ShapeContext& context, int input, int axis) {
   const int from_end = context.shape(input).rank() - axis;
-  if (context.shape(1).rank() < 2 || context.shape(0).rank() < 2) return std::nullopt;
+  if (context.shape(0).rank() < 2) return std::nullopt;
+  if (context.shape(1).rank() < 2)
+    return input == 0 && from_end > 1 ? std::optional(axis) : std::nullopt;
   if ((input == 0 && from_end == 1) || (input == 1 && from_end <= 2)) return std::nullopt;
   return context.AlignedAxis(input, axis);
 }

@@ -173,7 +173,7 @@ class RoiAlign final : public KernelOp<RoiAlign> {
     const Shape& image = params.image;
     const int64_t box_size = rows_ * columns_ * image[3];
     std::fill_n(frame.output<float>(), params.boxes * box_size, 0.0F);
-    for (int64_t box = 0; box < params.boxes; ++box) {
+    for (int64_t box = 0; box < params.boxes && frame.MayContinue(); ++box) {
       const int64_t index = frame.input<int64_t>(2)[box];
       if (index < 0 || index >= image[0]) return frame.Fail(BadIndex(index, image[0]));
       const float* corners = frame.input<float>(1) + 4 * box;

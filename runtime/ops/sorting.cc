@@ -101,6 +101,7 @@ class GroupKeys final : public KernelOp<GroupKeys> {
 
   void Configure(BindContext& context, Params& split) const {
     split = context.shape(0).SplitAt(*ResolveAxis(axis_, context.shape(0).rank()));
+    if (split.inner == 0) split.outer = 0;  // An empty tensor may have any number of empty rows.
     context.ReserveScratch(static_cast<double>(split.length) * sizeof(int64_t));
   }
 

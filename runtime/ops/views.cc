@@ -7,16 +7,6 @@ namespace {
 
 class ViewOp : public Op {
  public:
-  // The batch stays apart if all that comes before it is regrouped without it.
-  std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const final {
-    const Dim before = context.shape(0).Product(0, axis);
-    const Shape& output = context.output();
-    for (int candidate = 0; input == 0 && candidate < output.rank(); ++candidate) {
-      if (output.Product(0, candidate).Is(before) && !output.dim(candidate).Is(1)) return candidate;
-    }
-    return std::nullopt;
-  }
-
   std::unique_ptr<OpState> NewState(const Resources& /*resources*/) const final {
     return std::make_unique<OpState>();
   }

@@ -21,13 +21,15 @@ std::vector<Graph*> SubgraphsOf(const Node& node) {
 
 void Analyzer::AnalyzeModel(Graph& graph) {
   // Two dimensions with the same name in a file need not be equal, so none shares a symbol.
-  for (const Port& input : graph.inputs()) {
-    Shape& shape = input.value->shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (!shape.dim(axis).is_number()) shape.Set(axis, symbols_.Next());
-    }
-  }
+  for (const Port& input : graph.inputs()) input.value->shape = WithSymbols(input.value->shape);
   AnalyzeGraph(graph);
+}
+
+Shape Analyzer::WithSymbols(Shape shape) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!shape.dim(axis).is_number()) shape.Set(axis, symbols_.Next());
+  }
+  return shape;
 }
 
 void Analyzer::AnalyzeGraph(Graph& graph) {

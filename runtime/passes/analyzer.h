@@ -17,13 +17,16 @@ class Analyzer {
   explicit Analyzer(Problems& problems) : problems_(problems) {}
 
   void AnalyzeModel(Graph& graph);
-  // For a node that a pass has added.
+
+  // These three are for passes and importers that add to a graph.
   void AnalyzeNode(Graph& graph, Graph::Position position);
+  // Takes note of the weights and defects among the values from `first` on.
+  void AdmitValues(const Graph& graph, size_t first);
+  // Gives each dimension that is not a number a symbol of its own.
+  Shape WithSymbols(Shape shape);
 
  private:
   void AnalyzeGraph(Graph& graph);
-  // Takes note of the weights and defects among the values from `first` on.
-  void AdmitValues(const Graph& graph, size_t first);
   void AnalyzeSubgraphs(const Node& node);
   bool CheckArity(Node& node, const OpEntry& entry);
   // Returns whether the node has been dealt with.

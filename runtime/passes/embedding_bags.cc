@@ -38,15 +38,9 @@ Pattern Is(const Value* expected) {
   return [expected](Value* value) { return value == expected; };
 }
 
-// What is known at load of an INT64 value with one element.
-Dim KnownInteger(const Value* value) {
-  const SharedTensor& known = value->constant ? value->constant : value->contents;
-  const bool is_one = known && known->dtype() == DType::kI64 && known->shape().elements() == 1;
-  return is_one ? known->as<int64_t>().front() : Dim::Unknown();
-}
-
 Pattern Integer(Dim expected) {
-  return [expected](Value* value) { return value != nullptr && KnownInteger(value).Is(expected); };
+  return
+      [expected](Value* value) { return value != nullptr && value->KnownInteger().Is(expected); };
 }
 
 template <class T>
@@ -114,7 +108,7 @@ struct Bags {
   }
 
   bool IsCountOf(const Value& starts) const {
-    return counts_all || KnownInteger(count).Is(starts.shape.dim(0));
+    return counts_all || count->KnownInteger().Is(starts.shape.dim(0));
   }
 
   Value* table = nullptr;
@@ -182,7 +176,7 @@ bool ListsPositions(Value* positions, const CountingLoop& outer, Bags& bags) {
       !skip.Outer(Is(loop->current()))(skip.result(0))) {
     return false;
   }
-  const Dim padding_id = KnownInteger(padding);
+  const Dim padding_id = padding->KnownInteger();
   bags.attributes["padding_id"] = padding_id.bits();
   return padding_id.is_number();
 }
@@ -222,7 +216,7 @@ Value* FuseSlicedBags(Node& node, Builder& builder) {
       "Unsqueeze", {RowRange(body.Outer(Any(bags.weights)), Same(start), Same(end)), Integer(1)});
   if (!True()(node.input(1)) || !Either({True(), Is(body.parameter(1))})(body.result(0)) ||
       !bags.Pooled(Either({rows, From("Mul", {rows, weights})}), false)(body.result(1)) ||
-      ends->shape.rank() != 1 || !KnownInteger(bags.count).Is(ends->shape.dim(0))) {
+      ends->shape.rank() != 1 || !bags.count->KnownInteger().Is(ends->shape.dim(0))) {
     return nullptr;
   }
   const Pattern to_the_end = Integer(std::numeric_limits<int64_t>::max());

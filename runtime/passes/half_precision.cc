@@ -49,13 +49,7 @@ class Widener {
   void Widen(SharedTensor& tensor) {
     if (!IsHalf(tensor->dtype())) return;
     SharedTensor& wide = widened_[tensor];
-    if (wide == nullptr) {
-      const int64_t count = tensor->shape().elements();
-      std::string bytes(count * sizeof(float), '\0');
-      CpuDevice::Default().kernels().find_cast(tensor->dtype(), DType::kF32)(
-          {.a = tensor->view().data, .out = bytes.data(), .count = count});
-      wide = Share(Tensor(DType::kF32, tensor->shape(), std::move(bytes)));
-    }
+    if (wide == nullptr) wide = Widened(tensor);
     tensor = wide;
   }
 
@@ -64,6 +58,15 @@ class Widener {
 };
 
 }  // namespace
+
+SharedTensor Widened(SharedTensor tensor) {
+  if (!IsHalf(tensor->dtype())) return tensor;
+  const int64_t count = tensor->shape().elements();
+  std::string bytes(count * sizeof(float), '\0');
+  CpuDevice::Default().kernels().find_cast(tensor->dtype(), DType::kF32)(
+      {.a = tensor->view().data, .out = bytes.data(), .count = count});
+  return Share(Tensor(DType::kF32, tensor->shape(), std::move(bytes)));
+}
 
 void WidenHalfPrecision(Graph& graph) {
   Widener().Widen(graph);

@@ -8,4 +8,7 @@ namespace stator {
 // types. Inputs and outputs keep theirs, and a Cast to one still rounds. Runs before analysis.
 void WidenHalfPrecision(Graph& graph);
 
+// In FP32 if it is FP16 or BF16, and otherwise as it is.
+SharedTensor Widened(SharedTensor tensor);
+
 }  // namespace stator

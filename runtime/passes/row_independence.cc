@@ -23,14 +23,14 @@ class RowTracker {
       for (int axis = 0; axis < shape.rank(); ++axis) {
         if (!shape.dim(axis).is_number()) shape.Set(axis, axis == 0 ? batch_ : symbols_.Next());
       }
-      batch_axis_[input.value] = 0;
+      places_[input.value] = {};
     }
     for (const Node& node : graph.nodes()) {
       if (!Follow(node)) return Invalid("rows may interact at ", Describe(node));
     }
     for (const Port& output : graph.outputs()) {
-      const auto axis = batch_axis_.find(output.value);
-      if (axis == batch_axis_.end() || axis->second != 0 ||
+      const auto place = places_.find(output.value);
+      if (place == places_.end() || place->second.axis != 0 ||
           !output.value->shape.dim(0).Is(batch_)) {
         return Invalid("output ", Quoted(output.name), " does not have one row for each input row");
       }
@@ -39,6 +39,13 @@ class RowTracker {
   }
 
  private:
+  // Where the batch lies in a value. A reshape can merge it with other axes, and `outer` is the
+  // product of those that come before it within `axis`.
+  struct Place {
+    int axis = 0;
+    Dim outer = 1;
+  };
+
   bool HoldsBatch(Dim dim) const { return !dim.is_number() && !dim.DividedBy(batch_).is_unknown(); }
 
   bool Follow(const Node& node) {
@@ -50,10 +57,10 @@ class RowTracker {
                                  [&](const Value* input) { return among.contains(input); });
     };
     const bool reads_size = any_input(from_batch_size_);
-    if (traits.reads_shapes_only || (reads_size && !any_input(batch_axis_))) {
+    if (traits.reads_shapes_only || (reads_size && !any_input(places_))) {
       return FollowSizes(node);
     }
-    if (!any_input(batch_axis_)) return true;
+    if (!any_input(places_)) return true;
     // The batch size may shape a value, but must not become part of it.
     if (reads_size && !traits.is_view && !traits.replicates) return false;
     return FollowRows(node);
@@ -75,25 +82,42 @@ class RowTracker {
     if (from_batch_size_.contains(node.input(0))) return false;
     const std::span<const int64_t> dims = node.output()->shape.dims();
     const auto axis = std::ranges::find_if(dims, [&](Dim dim) { return HoldsBatch(dim); });
-    return axis != dims.end() && Mark(node, static_cast<int>(axis - dims.begin()));
+    return axis != dims.end() && Mark(node, {static_cast<int>(axis - dims.begin())});
   }
 
   bool FollowRows(const Node& node) {
     if (!node.output()->shape.has_rank()) return false;
+    if (node.op->traits().is_view) return FollowView(node);
     NodeOperands operands(node);
-    std::optional<int> result;
+    std::optional<Place> result;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      const auto axis = batch_axis_.find(node.inputs[i]);
-      if (axis == batch_axis_.end()) continue;
-      const std::optional<int> mapped = node.op->BatchAxis(operands.context(), i, axis->second);
-      if (!mapped || (result && result != mapped)) return false;
-      result = mapped;
+      const auto found = places_.find(node.inputs[i]);
+      if (found == places_.end()) continue;
+      const auto [axis, outer] = found->second;
+      const std::optional<int> mapped = node.op->BatchAxis(operands.context(), i, axis);
+      if (!mapped || (result && (result->axis != mapped || !result->outer.Is(outer)))) return false;
+      result = {*mapped, outer};
     }
     return result && Mark(node, *result);
   }
 
-  // Fails unless the batch is along `batch_axis` and surely nowhere else.
-  bool Mark(const Node& node, int batch_axis) {
+  // The batch stays whole if what comes before it, and what comes after it, is regrouped without
+  // it.
+  bool FollowView(const Node& node) {
+    const auto found = places_.find(node.input(0));
+    if (found == places_.end() || places_.contains(node.input(1))) return false;
+    const Dim before = node.input(0)->shape.Product(0, found->second.axis) * found->second.outer;
+    const Shape& output = node.output()->shape;
+    for (int axis = 0; axis < output.rank(); ++axis) {
+      const Dim outer = before.DividedBy(output.Product(0, axis));
+      if (!output.dim(axis).DividedBy(outer * batch_).is_unknown())
+        return Mark(node, {axis, outer});
+    }
+    return false;
+  }
+
+  // Fails unless the batch is there and surely nowhere else.
+  bool Mark(const Node& node, const Place& place) {
     // A size that analysis lost track of may be the batch's, under another symbol.
     const auto is_known = [](Dim element) { return !element.is_unknown(); };
     for (const Value* input : node.inputs) {
@@ -103,17 +127,16 @@ class RowTracker {
     }
     for (const Value* output : node.outputs) {
       for (int axis = 0; axis < output->shape.rank(); ++axis) {
-        if (HoldsBatch(output->shape.dim(axis)) != (axis == batch_axis)) return false;
+        if (HoldsBatch(output->shape.dim(axis)) != (axis == place.axis)) return false;
       }
-      batch_axis_[output] = batch_axis;
+      places_[output] = place;
     }
     return true;
   }
 
   SymbolSource symbols_;
   Dim batch_ = symbols_.Next();
-  // Values that hold rows, and the axis whose outermost factor is the batch.
-  std::unordered_map<const Value*, int> batch_axis_;
+  std::unordered_map<const Value*, Place> places_;  // Of the values that hold rows.
   // Values whose elements may depend on how many rows there are.
   std::unordered_set<const Value*> from_batch_size_;
 };

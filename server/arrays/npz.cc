@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/import/zip_reader.h"
 #include "server/arrays/npy.h"
 
 namespace stator {
@@ -19,9 +20,9 @@ constexpr std::string_view kSuffix = ".npy";
 // Of all entries together, since a small archive can inflate a thousandfold.
 constexpr uint64_t kMaxUnpackedBytes = uint64_t{4} << 30;
 
-absl::StatusOr<Archive> Open(const std::filesystem::path& file, int flags) {
+absl::StatusOr<Archive> Create(const std::filesystem::path& file) {
   int code = 0;
-  Archive archive(zip_open(file.c_str(), flags, &code), zip_discard);
+  Archive archive(zip_open(file.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
   if (archive != nullptr) return archive;
   zip_error_t error;
   zip_error_init_with_code(&error, code);
@@ -30,43 +31,20 @@ absl::StatusOr<Archive> Open(const std::filesystem::path& file, int flags) {
   return Invalid("cannot open it as an .npz: ", cause);
 }
 
-// The buffer grows with the data that really comes, never to a size that is merely claimed.
-absl::StatusOr<std::string> ReadEntry(zip_t* archive, const zip_stat_t& entry) {
-  constexpr uint64_t kChunk = uint64_t{1} << 20;
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
-      zip_fopen_index(archive, entry.index, 0), zip_fclose);
-  if (file == nullptr) return Invalid("cannot read it: ", zip_strerror(archive));
-  std::string bytes;
-  while (bytes.size() <= entry.size) {
-    // Asks for a byte beyond the end, since only reaching the end checks the CRC.
-    const size_t used = bytes.size();
-    bytes.resize(used + std::min(kChunk, entry.size - used + 1));
-    const zip_int64_t count = zip_fread(file.get(), &bytes[used], bytes.size() - used);
-    if (count < 0) return Invalid("it is damaged: ", zip_file_strerror(file.get()));
-    bytes.resize(used + count);
-    if (count == 0) break;
-  }
-  if (bytes.size() != entry.size) return Invalid("it is damaged: its size is not as recorded");
-  return bytes;
-}
-
 absl::StatusOr<NamedTensors> Read(const std::filesystem::path& file) {
-  STATOR_ASSIGN_OR_RETURN(const Archive archive, Open(file, ZIP_RDONLY));
+  const absl::StatusOr<ZipReader> archive = ZipReader::Open(file);
+  if (!archive.ok()) return Within("cannot open it as an .npz", archive.status());
   NamedTensors tensors;
   std::set<std::string_view> names;
   uint64_t room = kMaxUnpackedBytes;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), i, 0, &entry) != 0) {
-      return Invalid("it is damaged: ", zip_strerror(archive.get()));
-    }
+  for (const ZipReader::Entry& entry : archive->entries()) {
     std::string_view name = entry.name;
     if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
     const auto read = [&]() -> absl::StatusOr<Tensor> {
       if (!names.insert(name).second) return Invalid("it appears twice");
       if (entry.size > room) return Invalid("its ", entry.size, " bytes go over the 4 GiB limit");
       room -= entry.size;
-      STATOR_ASSIGN_OR_RETURN(std::string bytes, ReadEntry(archive.get(), entry));
+      STATOR_ASSIGN_OR_RETURN(std::string bytes, archive->Read(entry));
       return DecodeNpy(std::move(bytes));
     };
     absl::StatusOr<Tensor> tensor = read();
@@ -77,7 +55,7 @@ absl::StatusOr<NamedTensors> Read(const std::filesystem::path& file) {
 }
 
 absl::Status Write(const std::filesystem::path& file, const NamedTensors& tensors) {
-  STATOR_ASSIGN_OR_RETURN(Archive archive, Open(file, ZIP_CREATE | ZIP_TRUNCATE));
+  STATOR_ASSIGN_OR_RETURN(Archive archive, Create(file));
   zip_t* const zip = archive.get();
   const auto failure = [&] { return Invalid("cannot write it: ", zip_strerror(zip)); };
   std::vector<std::string> contents;  // libzip reads them only when the archive is closed.

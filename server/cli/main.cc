@@ -41,7 +41,7 @@ void AddRuntimeFlags(CLI::App& command, std::string& device, size_t& max_request
 CLI::App* AddLocalCommand(CLI::App& app, const std::string& name, const std::string& help,
                           LocalOptions& options, std::string& device) {
   CLI::App* command = app.add_subcommand(name, help);
-  command->add_option("MODEL", options.file, "An ONNX file")->required();
+  command->add_option("MODEL", options.file, "An ONNX or .pt2 file")->required();
   command->add_option("--threads", options.threads, "Cores that large steps may use")
       ->check(CLI::Range(1, kMaxThreads))
       ->capture_default_str();
@@ -80,10 +80,10 @@ void AddChoice(CLI::App& command, const std::string& name, Enum& value,
 }
 
 void AddModelFlags(CLI::App& command, ManagerOptions& options) {
-  command.add_option("MODEL_FILE", options.model_file, "An ONNX file to serve");
+  command.add_option("MODEL_FILE", options.model_file, "An ONNX or .pt2 file to serve");
   command
       .add_option("--model-repository,--model-store", options.repositories,
-                  "Holds NAME/VERSION/model.onnx; may be repeated")
+                  "Holds NAME/VERSION/model.onnx or model.pt2; may be repeated")
       ->allow_extra_args(false)
       ->type_name("DIR");
   using enum ControlMode;
@@ -180,7 +180,7 @@ CLI::App* AddBench(CLI::App& app, BenchOptions& options, std::string& device) {
 }
 
 int Main(int argc, char** argv) {
-  CLI::App app("Stator: an inference server for ONNX models", "stator");
+  CLI::App app("Stator: an inference server for ONNX and PyTorch models", "stator");
   app.set_version_flag("--version", "stator " STATOR_VERSION);
   app.require_subcommand(1);
   std::string device = "auto";

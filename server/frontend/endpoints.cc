@@ -64,7 +64,9 @@ absl::Status ModelMetadata(const Backend& backend, const wire::ModelMetadataRequ
                           FindVersions(backend.catalog, request.name(), request.version()));
   response.set_name(request.name());
   for (const auto& model : versions) response.add_versions(model->version());
-  response.set_platform("onnx_onnxv1");  // The protocol's name for an ONNX model.
+  const bool is_torch = versions.back()->module().signature().is_positional();
+  // The protocol has a name only for the second.
+  response.set_platform(is_torch ? "torch_export" : "onnx_onnxv1");
   const Signature& signature = versions.back()->signature();
   for (const TensorSpec& spec : signature.inputs) Describe(spec, *response.add_inputs());
   for (const TensorSpec& spec : signature.outputs) Describe(spec, *response.add_outputs());

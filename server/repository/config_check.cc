@@ -15,11 +15,13 @@ void CheckFeatures(const ModelConfig& config, Problems& problems) {
   const auto refuse = [&](bool is_set, std::string place, std::string_view feature) {
     if (is_set) problems.Add(std::move(place), Cat(feature, " not implemented"));
   };
-  const std::string& platform = config.platform();
-  refuse(!platform.empty() && platform != "onnxruntime_onnx" && platform != "onnx_onnxv1",
-         Cat("platform ", Quoted(platform)), "formats other than ONNX are");
-  refuse(!config.backend().empty() && config.backend() != "onnxruntime",
-         Cat("backend ", Quoted(config.backend())), "formats other than ONNX are");
+  const std::set<std::string> platforms = {
+      "", "onnx_onnxv1", "onnxruntime_onnx", "pytorch_libtorch", "torch_aoti", "torch_export"};
+  const std::set<std::string> backends = {"", "onnxruntime", "pytorch"};
+  constexpr std::string_view kOthers = "formats other than ONNX and torch.export are";
+  refuse(!platforms.contains(config.platform()), Cat("platform ", Quoted(config.platform())),
+         kOthers);
+  refuse(!backends.contains(config.backend()), Cat("backend ", Quoted(config.backend())), kOthers);
   refuse(config.has_sequence_batching(), "sequence_batching", "stateful models are");
   refuse(config.has_ensemble_scheduling(), "ensemble_scheduling", "ensembles are");
   refuse(config.model_transaction_policy().decoupled(), "decoupled", "decoupled replies are");

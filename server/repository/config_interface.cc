@@ -1,6 +1,7 @@
 #include "server/repository/config_interface.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 #include <utility>
 
@@ -91,6 +92,7 @@ absl::StatusOr<Port> PortOf(const Written& written, const TensorSpec& model, boo
     STATOR_ASSIGN_OR_RETURN(port.spec.shape, Narrow(port.spec.shape, model.shape, has_batch));
     return port;
   }
+  port.spec.maxima.clear();  // They go by the model's axes.
   STATOR_ASSIGN_OR_RETURN(port.in_model, ShapeOf(written.reshape().shape(), has_batch));
   if (!HoldAsMuch(port.spec.shape, *port.in_model)) {
     return Invalid("dims ", port.spec.shape, " and reshape ", *port.in_model,
@@ -142,6 +144,21 @@ bool WritesWholeShapes(const Tensors& tensors, const Specs& specs) {
   });
 }
 
+// A name that the model lacks stands for a position: the number after its "__", or else its own.
+template <class Tensors>
+void NameByPosition(const Tensors& tensors, Specs& specs) {
+  const Specs original = specs;
+  for (int i = 0; i < tensors.size(); ++i) {
+    const std::string& name = tensors[i].name();
+    if (std::ranges::count(original, name, &TensorSpec::name) > 0) continue;
+    size_t position = i;
+    if (const size_t mark = name.rfind("__"); mark != std::string::npos) {
+      std::from_chars(name.data() + mark + 2, name.data() + name.size(), position);
+    }
+    if (position < specs.size()) specs[position].name = name;
+  }
+}
+
 // For the tensors whose dims are not written.
 void CheckBatchAxes(const Specs& specs, std::string_view role, Problems& problems) {
   for (const TensorSpec& spec : specs) {
@@ -167,7 +184,11 @@ inference::DataType ToConfigType(DType dtype) {
 
 absl::StatusOr<ModelInterface> InterfaceFrom(const ModelConfig& config, const Module& module,
                                              const std::filesystem::path& folder) {
-  const Signature& model = module.signature();
+  Signature model = module.signature();
+  if (model.is_positional()) {
+    NameByPosition(config.input(), model.inputs);
+    NameByPosition(config.output(), model.outputs);
+  }
   ModelInterface made = ModelInterface::Of(module);
   made.max_batch_size = config.max_batch_size();
   made.has_batch_dimension =

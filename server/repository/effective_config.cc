@@ -32,9 +32,13 @@ inference::ModelConfig EffectiveConfig(const ServedModel& model) {
   const auto& [interface, policy, written] = model.setup();
   inference::ModelConfig config = written ? *written : inference::ModelConfig();
   config.set_name(model.name());
-  config.set_backend("onnxruntime");
-  if (config.platform().empty()) config.set_platform("onnxruntime_onnx");
-  if (config.default_model_filename().empty()) config.set_default_model_filename("model.onnx");
+  const bool is_torch = model.module().signature().is_positional();
+  config.set_backend(is_torch ? "pytorch" : "onnxruntime");
+  if (config.platform().empty())
+    config.set_platform(is_torch ? "torch_export" : "onnxruntime_onnx");
+  if (config.default_model_filename().empty()) {
+    config.set_default_model_filename(is_torch ? "model.pt2" : "model.onnx");
+  }
   if (config.version_policy().policy_choice_case() ==
       inference::ModelVersionPolicy::POLICY_CHOICE_NOT_SET) {
     config.mutable_version_policy()->mutable_latest()->set_num_versions(1);

@@ -52,7 +52,7 @@ bool MayBeModel(const fs::path& folder) {
 
 ModelSource SourceOfFile(const fs::path& file) {
   std::string name;
-  if (file.filename() == kModelFile) {
+  if (std::ranges::count(kModelFiles, file.filename().string()) > 0) {
     // Links are not followed: in a download cache they lead to files named by hash.
     std::error_code ignored;
     fs::path folder = fs::absolute(file, ignored).lexically_normal().parent_path();

@@ -1,6 +1,7 @@
 // Finding models on disk, without opening them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <set>
@@ -12,7 +13,10 @@
 
 namespace stator {
 
-inline constexpr std::string_view kModelFile = "model.onnx";
+// In order of preference. The last is TorchScript, whose refusal says what to export instead.
+inline constexpr std::array<std::string_view, 3> kModelFiles = {"model.onnx", "model.pt2",
+                                                                "model.pt"};
+inline constexpr std::string_view kModelFile = "model.onnx or model.pt2";
 inline constexpr std::string_view kConfigFile = "config.pbtxt";
 
 struct ModelSource {

@@ -54,6 +54,17 @@ absl::StatusOr<std::vector<fs::path>> SamplesIn(const fs::path& folder) {
   return files;
 }
 
+bool AsksForPyTorch(const ModelConfig& config) {
+  return config.backend() == "pytorch" || config.platform().find("torch") != std::string::npos;
+}
+
+std::string_view ModelFileIn(const fs::path& version, const ModelConfig& config) {
+  const auto names = std::span(kModelFiles).subspan(AsksForPyTorch(config) ? 1 : 0);
+  const auto found =
+      std::ranges::find_if(names, [&](auto name) { return !IsAbsent(version / name); });
+  return found != names.end() ? *found : names.front();
+}
+
 absl::Status SelectVersions(Survey& survey) {
   const fs::path& folder = survey.source.path;
   const inference::ModelVersionPolicy& policy = survey.config->version_policy();
@@ -68,7 +79,8 @@ absl::Status SelectVersions(Survey& survey) {
     if (is_latest && survey.versions.size() == latest) break;
     if (policy.has_specific() && std::ranges::count(specific, *number) == 0) continue;
     const fs::path version = folder / std::to_string(*number);
-    const absl::StatusOr<fs::path> file = FileWithin(version, name);
+    const absl::StatusOr<fs::path> file =
+        FileWithin(version, written.empty() ? ModelFileIn(version, *survey.config) : name);
     if (!file.ok())
       return Within(Cat(survey.config_origin, ": default_model_filename"), file.status());
     // A version that cannot be read must not let an older one take its place.

@@ -25,7 +25,16 @@ size_t IndexOf(const Specs& specs, std::string_view name) {
 
 // For a small model these checks cost as much as a step. So they only name the flaw, and wording
 // it is left to Explain().
-enum class Flaw : uint8_t { kNone, kType, kRank, kDimension, kElementCount, kByteCount, kBoolByte };
+enum class Flaw : uint8_t {
+  kNone,
+  kType,
+  kRank,
+  kDimension,
+  kTooLarge,
+  kElementCount,
+  kByteCount,
+  kBoolByte
+};
 
 // Kernels rely on a BOOL being 0 or 1, for instance when they cast or count.
 bool IsBadBool(unsigned char byte) { return byte > 1; }
@@ -52,6 +61,7 @@ Flaw Accept(const TensorSpec& spec, const InputView& input, ValueView& value) {
     }
     if (value.shape[axis] == dim) continue;
     if (value.shape.dim(axis).is_number()) return Flaw::kDimension;
+    if (!spec.maxima.empty() && dim > spec.maxima[axis]) return Flaw::kTooLarge;
     value.shape.Set(axis, dim);
   }
   if (product > kMaxElements) return Flaw::kDimension;
@@ -82,6 +92,12 @@ absl::Status Explain(Flaw flaw, const TensorSpec& spec, const InputView& input) 
                      "), received rank ", shape.rank(), " (shape ", shape, ")");
     case Flaw::kDimension:
       return Invalid("expected shape ", spec.shape, ", received ", shape);
+    case Flaw::kTooLarge: {
+      const auto axis = std::ranges::mismatch(input.shape, spec.maxima, std::less_equal()).in1 -
+                        input.shape.begin();
+      return Invalid("expected at most ", spec.maxima[axis], " along axis ", axis,
+                     ", as exported, received ", shape);
+    }
     case Flaw::kElementCount:
       return Invalid("expected ", shape.elements(), " elements for shape ", shape, ", received ",
                      input.element_count.value_or(0));
@@ -119,7 +135,10 @@ absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
   for (const InputView& input : inputs) {
     // Clients mostly keep the model's order.
     if (spec == specs.end() || spec->name != input.name) [[unlikely]] {
-      const size_t index = IndexOf(specs, input.name);
+      size_t index = IndexOf(specs, input.name);
+      if (index == specs.size() && !input.name.empty()) {
+        index = std::ranges::find(specs, input.name, &TensorSpec::alias) - specs.begin();
+      }
       if (index == specs.size()) {
         return Invalid("unknown input ", Quoted(input.name), "; expected ", ListNames(specs));
       }

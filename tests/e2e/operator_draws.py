@@ -2,9 +2,7 @@
 
 import numpy as np
 
-
-def floats(rng, *shape):
-    return rng.uniform(-1, 1, shape).astype(np.float32)
+from tests.e2e.nodes import floats
 
 
 def ints(rng, low, high, count):

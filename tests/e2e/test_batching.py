@@ -14,7 +14,8 @@ from tests.e2e.paths import FIXTURES
 from tests.e2e.samples import fixture_cases
 from tests.e2e.server import output_arrays, serve, wait_until
 
-BATCHED = sorted(FIXTURES.keys() - {"dlrm"})
+# The rows of the first two interact. The operators of the others do not show that theirs do not.
+BATCHED = sorted(FIXTURES.keys() - {"dlrm", "two_tower", "convnext", "sasrec", "unet"})
 # Nothing runs until the server stops, or a batch is full.
 PATIENT = "dynamic_batching { max_queue_delay_microseconds: 3600000000 }"
 

@@ -13,7 +13,7 @@ import pytest
 import tritonclient.grpc as triton
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, load_arrays
+from loadtest.model_folder import BENCHMARK_ROOT, EXPORTERS, ModelFolder, by_position, load_arrays
 from loadtest.peer import OnnxRuntime
 from tests.e2e.binary import run_model
 from tests.e2e.checks import assert_same_outputs
@@ -45,6 +45,16 @@ def test_benchmark_model_matches_pytorch(name, exporter):
     for case in folder.cases():
         outputs = run_model(folder.model(exporter), load_arrays(folder.inputs(case)))
         assert_same_outputs(outputs, load_arrays(folder.expected(case)))
+
+
+@pytest.mark.parametrize("name", ["deep_wide", "mlp", "minilm", "resnet18", "mobilenet_v3_small"])
+def test_benchmark_archive_matches_pytorch(name):
+    folder = ModelFolder(BENCHMARK_ROOT / name)
+    assert folder.cases(), f"{folder.path} is not exported"
+    for case in folder.cases():
+        inputs = by_position(load_arrays(folder.inputs(case)), "INPUT")
+        expected = by_position(load_arrays(folder.expected(case)), "OUTPUT")
+        assert_same_outputs(run_model(folder.archive("saved"), inputs), expected)
 
 
 def download(file):

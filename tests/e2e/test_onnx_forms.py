@@ -7,8 +7,7 @@ import pytest
 from tests.e2e.binary import run_model, stator
 from tests.e2e.checks import assert_mentions
 from tests.e2e.graphs import write_model
-from tests.e2e.operator_draws import floats
-from tests.e2e.oracle import check_against_onnxruntime
+from tests.e2e.nodes import assert_matches_peer, floats
 
 FORMS = {
     "attributes that became inputs": """
@@ -84,6 +83,12 @@ FORMS = {
             small = Resize(x, scales)
             y = Scatter<axis = 1>(x, at, news)
             hard = Hardmax(x)
+        }""",
+    "patches folded into an image": """
+        <ir_version: 8, opset_import: ["" : 18]>
+        g (float[a, b, c] x) => (float[?, ?, ?, ?] y)
+                <int64[2] image = {2, 5}, int64[2] block = {1, 3}> {
+            y = Col2Im<pads = [0, 1, 0, 0], strides = [1, 2]>(x, image, block)
         }""",
     "group weights of opset 18": """
         <ir_version: 8, opset_import: ["" : 18]>
@@ -164,7 +169,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_file_form(tmp_path, form):
     inputs = {"x": floats(np.random.default_rng(0), 2, 3, 4)}
-    check_against_onnxruntime(tmp_path / "model.onnx", onnx.parser.parse_model(FORMS[form]), inputs)
+    onnx.save(onnx.parser.parse_model(FORMS[form]), tmp_path / "model.onnx")
+    assert_matches_peer(tmp_path / "model.onnx", inputs)
 
 
 def test_every_half_precision_number_survives(tmp_path):

@@ -9,8 +9,8 @@ from loadtest.model_folder import save_arrays
 from tests.e2e.binary import attempt, run_model
 from tests.e2e.checks import assert_same_outputs
 from tests.e2e.graphs import write_model
-from tests.e2e.operator_draws import DRAWS, floats
-from tests.e2e.oracle import check_against_onnxruntime
+from tests.e2e.nodes import assert_matches_peer, floats
+from tests.e2e.operator_draws import DRAWS
 
 TRIALS = 20
 
@@ -46,7 +46,8 @@ def test_operator(tmp_path, draw, operands):
         node = draw(rng)
         print(node[0], [np.shape(array) for array in node[1]], node[2])
         model, inputs = single_node(*node, all_inputs=operands == "inputs")
-        check_against_onnxruntime(tmp_path / "model.onnx", model, inputs)
+        onnx.save(model, tmp_path / "model.onnx")
+        assert_matches_peer(tmp_path / "model.onnx", inputs)
 
 
 @pytest.mark.parametrize("draw", DRAWS)

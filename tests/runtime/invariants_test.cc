@@ -88,6 +88,21 @@ TEST(InvariantsTest, OperatorsThatSortResampleAndRecur) {
   ExpectAFreeSecondPass(g.Build(), requests);
 }
 
+TEST(InvariantsTest, SparseTensorsWithChangingEntries) {
+  const auto module = Module::Load(STATOR_FIXTURES "/sparse/pt2/saved.pt2");
+  ASSERT_TRUE(module.ok()) << module.status();
+  std::mt19937 random(1);
+  Requests requests;
+  for (const int64_t entries : {3, 400, 0, 35, 401}) {
+    Ints indices(2 * entries);
+    for (int64_t& index : indices) index = static_cast<int64_t>(random() % 5);
+    const Tensor values = RandomFloats({entries}, random);
+    requests.push_back({Int64s({2, entries}, indices), values, Int64s({2, entries}, indices),
+                        values, RandomFloats({7, 9}, random)});
+  }
+  ExpectAFreeSecondPass(*module, requests);
+}
+
 TEST(InvariantsTest, ShapesThatDependOnData) {
   std::mt19937 random(1);
   Requests requests;

@@ -38,22 +38,40 @@ const std::vector<std::string> kSmoothTypes = {
 const std::map<std::string, std::vector<std::string>, std::less<>> kAttributeNames = {
     {"Arg", {"axis", "keepdims", "select_last_index"}},
     {"AveragePool", {"kernel_shape", "strides", "dilations", "pads", "ceil_mode", "auto_pad"}},
+    {"Attention", {"is_causal", "q_num_heads", "kv_num_heads"}},
+    {"BitCast", {"to"}},
+    {"BitShift", {"direction"}},
     {"Cast", {"to"}},
     {"Concat", {"axis"}},
     {"ConcatFromSequence", {"new_axis"}},
     {"Conv", {"strides", "dilations", "pads", "group", "auto_pad"}},
+    {"Cum", {"exclusive", "reverse"}},
+    {"DepthToSpace", {"blocksize"}},
+    {"Einsum", {"equation"}},
     {"Flatten", {"axis"}},
     {"Gather", {"axis"}},
     {"GatherND", {"batch_dims"}},
     {"Gemm", {"transA", "transB"}},
-    {"L", {"axis"}},
+    {"GroupNormalization", {"num_groups"}},
+    {"LRN", {"size"}},
+    {"La", {"axis"}},
+    {"Lo", {"axis"}},
+    {"LpPool", {"kernel_shape", "strides", "pads"}},
     {"MaxPool", {"kernel_shape", "strides", "dilations", "pads", "ceil_mode", "auto_pad"}},
+    {"MaxUnpool", {"kernel_shape", "strides", "pads"}},
+    {"OneHot", {"axis"}},
+    {"Pad", {"mode"}},
     {"Reduce", {"keepdims", "noop_with_empty_axes"}},
     {"Reshape", {"allowzero"}},
     {"Shape", {"start", "end"}},
     {"Softmax", {"axis"}},
+    {"SpaceToDepth", {"blocksize"}},
     {"Split", {"axis"}},
+    {"TopK", {"axis", "largest"}},
     {"Transpose", {"perm"}}};
+
+const std::set<std::string> kRequiredAttributes = {
+    "blocksize", "direction", "equation", "kernel_shape", "num_groups", "size", "to"};
 
 class Dice {
  public:
@@ -88,8 +106,9 @@ class Dice {
     if (Below(5) < 3)
       return RandomFloats(AnyShape(OneOf<int>({0, 1, 1, 2, 2, 3, 4, 4, 4, 8})), random_);
     const Shape shape = AnyShape(OneOf<int>({0, 1, 1, 1, 2}));
-    if (Below(4) != 0) return Int64s(shape, Integers(shape.elements()));
-    return Tensor::Of(DType::kBool, shape, std::vector<uint8_t>(shape.elements(), Below(3)));
+    if (Below(3) != 0) return Int64s(shape, Integers(shape.elements()));
+    return Tensor::Of(Below(2) == 0 ? DType::kBool : DType::kU8, shape,
+                      std::vector<uint8_t>(shape.elements(), Below(3)));
   }
 
   Attribute AnyAttribute(const std::string& name) {
@@ -97,6 +116,10 @@ class Dice {
     if (name == "auto_pad") return OneOf<std::string>({"SAME_UPPER", "SAME_LOWER", "VALID"});
     if (name == "perm")
       return OneOf<Ints>({{1, 0}, {0, 2, 1}, {0, 3, 1, 2}, {0, 2, 3, 1}, {0, 1, 3, 2}});
+    if (name == "direction") return OneOf<std::string>({"LEFT", "RIGHT"});
+    if (name == "mode") return OneOf<std::string>({"edge", "reflect", "wrap"});
+    if (name == "equation")
+      return OneOf<std::string>({"ii", "...ij->...ji", "i...,j", "ab,bc,c->a"});
     if (name == "pads") return Integers(OneOf<int>({2, 4, 4}));
     if (name == "kernel_shape" || name == "strides" || name == "dilations")
       return Integers(OneOf<int>({1, 2, 2}));
@@ -116,8 +139,8 @@ class Dice {
     }
     for (const auto& [prefix, names] : kAttributeNames) {
       for (const std::string& name : names) {
-        const bool needed = name == "kernel_shape" || name == "to";
-        if (node.type.starts_with(prefix) && (needed || Below(3) == 0))
+        const bool needed = kRequiredAttributes.contains(name);
+        if (node.type.starts_with(prefix) && node.type != "CastLike" && (needed || Below(3) == 0))
           node.attributes[name] = AnyAttribute(name);
       }
     }
@@ -143,8 +166,8 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Recipe& recipe, bool optimize
     }
     values.push_back(g.AddMany(node.outputs, node.type, operands, node.attributes).back());
   }
-  const std::set<std::string> gives_sequence = {"SequenceConstruct", "SequenceEmpty",
-                                                "SequenceInsert", "SplitToSequence"};
+  const std::set<std::string> gives_sequence = {
+      "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SplitToSequence"};
   const bool is_sequence = gives_sequence.contains(recipe.nodes.back().type);
   g.Output("y", is_sequence ? g.Add("SequenceLength", {values.back()}) : values.back());
   STATOR_ASSIGN_OR_RETURN(const auto module,
@@ -173,7 +196,9 @@ std::map<std::string, int> Grow(const std::vector<std::string>& types, bool comp
     Dice dice(seed);
     Recipe recipe = Start(dice);
     for (int attempt = 0; attempt < 100 && recipe.nodes.size() < 10; ++attempt) {
-      const std::string type = dice.OneOf(types);
+      // Operators that are particular about their operands get more tries.
+      std::string type = dice.OneOf(types);
+      for (int redraw = 0; redraw < 10 && kept.contains(type); ++redraw) type = dice.OneOf(types);
       SCOPED_TRACE(Cat("seed ", seed, ", attempt ", attempt, ", ", type));
       recipe.nodes.push_back(dice.AnyNode(type, recipe.inputs.size() + recipe.nodes.size()));
       const auto plain = Evaluate(recipe, false);
@@ -198,9 +223,13 @@ std::map<std::string, int> Grow(const std::vector<std::string>& types, bool comp
 TEST(RandomGraphTest, NoOperatorCrashes) {
   std::vector<std::string> types;
   for (const OpEntry& entry : OpTable()) {
-    if (!entry.type.starts_with(kOwnPrefix)) types.emplace_back(entry.type);
+    // The operators of other domains, like our own, need attributes that chance does not hit on.
+    if (entry.type.find('.') == std::string_view::npos) types.emplace_back(entry.type);
   }
-  EXPECT_GT(Grow(types, false).size(), types.size() * 9 / 10);
+  const std::map<std::string, int> kept = Grow(types, false);
+  std::string missed;
+  for (const std::string& type : types) missed += kept.contains(type) ? "" : " " + type;
+  EXPECT_GT(kept.size(), types.size() * 9 / 10) << "never ran:" << missed;
 }
 
 TEST(RandomGraphTest, FusionChangesNoValue) {

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/import/import.h"
+
+namespace stator::pt2 {
+
+// Reads what torch.export.save wrote. Nothing in it is unpickled or evaluated. One error lists
+// every cause. Thread-safe.
+absl::StatusOr<ImportedModel> ImportArchive(const std::filesystem::path& file);
+
+// Says that a file is `what`, and how to export the model instead.
+absl::Status NotAnExport(std::string_view what);
+
+}  // namespace stator::pt2

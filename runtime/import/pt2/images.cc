@@ -1,0 +1,188 @@
+// ATen's convolutions, pooling and resampling.
+#include "runtime/import/pt2/call.h"
+
+namespace stator::pt2 {
+namespace {
+
+// From a name such as "max_pool2d".
+size_t SpatialAxes(const Call& c) { return c.name()[c.name().find_first_of("123")] - '0'; }
+
+// These layers also take one image without a batch axis.
+Term Batched(const Call& c, size_t axes, absl::FunctionRef<Term(const Term&)> layer) {
+  if (c[0].rank() == static_cast<int>(axes) + 2) return layer(c[0]);
+  if (c[0].rank() != static_cast<int>(axes) + 1) Refuse("the input's rank is ", c[0].rank());
+  return layer(c[0].Unsqueeze({0})).Squeeze({0});
+}
+
+Ints BothEnds(Ints pads) {
+  const Ints begin = pads;
+  pads.insert(pads.end(), begin.begin(), begin.end());
+  return pads;
+}
+
+Term Convolution(Call& c) {
+  const auto axes = static_cast<size_t>(std::max(c[1].rank() - 2, 1));
+  Attributes attributes = {
+      {"strides", c.IntList(3, axes)}, {"dilations", c.IntList(5, axes)}, {"group", c.Int(6)}};
+  if (c.IsText(4)) {
+    attributes["auto_pad"] = c.Text(4) == "same" ? "SAME_UPPER" : "VALID";
+  } else {
+    attributes["pads"] = BothEnds(c.IntList(4, axes));
+  }
+  if (c.Flag(8)) attributes["output_padding"] = c.IntList(7, axes);
+  return Batched(c, axes, [&](const Term& x) {
+    return x.Apply(c.Flag(8) ? "ConvTranspose" : "Conv", {c[1], c[2]}, attributes);
+  });
+}
+
+Attributes Window(const Call& c) {
+  const size_t axes = SpatialAxes(c);
+  const bool has_stride = c.Has(2) && !c.IntList(2).empty();
+  return {{"kernel_shape", c.IntList(1, axes)},
+          {"strides", c.IntList(has_stride ? 2 : 1, axes)},
+          {"pads", BothEnds(c.IntList(3, axes))},
+          {"ceil_mode", c.Int(4)}};
+}
+
+// PyTorch's indices start again in each channel.
+Term MaxPool(Call& c) {
+  const size_t axes = SpatialAxes(c);
+  Attributes attributes = Window(c);
+  attributes["dilations"] = c.IntList(5, axes);
+  if (c.result_count() > 1) {
+    c.Provide(1, Batched(c, axes, [&](const Term& x) {
+                return c.builder().EmitMany(2, "MaxPool", {x}, attributes)[1].Apply("Mod",
+                                                                                    {x.Count(2)});
+              }));
+  }
+  return Batched(c, axes, [&](const Term& x) { return x.Apply("MaxPool", {}, attributes); });
+}
+
+Term AveragePool(Call& c) {
+  Attributes attributes = Window(c);
+  attributes["count_include_pad"] = c.Int(5);
+  return Batched(c, SpatialAxes(c),
+                 [&](const Term& x) { return x.Apply("AveragePool", {}, attributes); });
+}
+
+// Bin i of n spans floor(i * size / n) to ceil((i + 1) * size / n). Works along the last axis.
+Term AdaptLastAxis(const Term& x, const Term& bins, bool averages) {
+  const Term size = x.Size(-1);
+  const Term begin = bins.Iota() * size / bins;
+  const Term end = ((bins.Iota() + 1) * size + bins - 1) / bins;
+  if (averages) {
+    const Term places = size.Iota().Unsqueeze({1});
+    return x.Apply("MatMul", {((places >= begin) & (places < end)).Cast(x.dtype()) /
+                              (end - begin).Cast(x.dtype())});
+  }
+  // A short bin repeats its last element.
+  const Term places = begin + ((size + bins - 1) / bins + 1).Iota().Unsqueeze({1});
+  return x.Gather(-1, places.Apply("Min", {end - 1})).Reduce("ReduceMax", {-2}, false);
+}
+
+Term AdaptivePool(Call& c) {
+  const bool averages = c.name().find("avg") != std::string_view::npos;
+  std::vector<Term> bins = c.Sizes(1);
+  if (bins.size() == 1) bins.resize(SpatialAxes(c), bins.front());
+  Term x = c[0];
+  if (bins.size() != SpatialAxes(c) || std::ssize(bins) >= x.rank())
+    Refuse("the sizes do not suit the rank");
+  const int first = x.rank() - static_cast<int>(bins.size());
+  Ints whole;
+  for (int axis = first; axis < x.rank(); ++axis) {
+    const Dim count = bins[axis - first]->KnownInteger();
+    if (count.Is(1)) whole.push_back(axis);
+    if (count.Is(1) || count.Is(x->shape.dim(axis))) continue;
+    Ints swapped;
+    for (int i = 0; i < x.rank(); ++i) swapped.push_back(i);
+    std::swap(swapped[axis], swapped.back());
+    x = AdaptLastAxis(x.Transpose(swapped), bins[axis - first], averages).Transpose(swapped);
+  }
+  return whole.empty() ? x : x.Reduce(averages ? "ReduceMean" : "ReduceMax", whole);
+}
+
+Term Upsample(Call& c) {
+  const auto has = [&](std::string_view part) {
+    return c.name().find(part) != std::string_view::npos;
+  };
+  Attributes attributes = {{"mode", has("nearest") ? "nearest"
+                                    : has("cubic") ? "cubic"
+                                                   : "linear"},
+                           {"nearest_mode", "floor"},
+                           {"coordinate_transformation_mode", has("exact") ? "tf_half_pixel_for_nn"
+                                                              : has("nearest") ? "asymmetric"
+                                                              : c.Flag(3)      ? "align_corners"
+                                                                               : "half_pixel"}};
+  if (has("_aa"))
+    attributes.insert(
+        {{"antialias", int64_t{1}}, {"exclude_outside", int64_t{1}}, {"cubic_coeff_a", -0.5F}});
+  Ints axes;
+  for (size_t i = 0; i < SpatialAxes(c); ++i) axes.push_back(static_cast<int64_t>(2 + i));
+  attributes["axes"] = axes;
+  if (c.Has(1)) return c[0].Apply("Resize", {nullptr, nullptr, c.SizeList(1)}, attributes);
+  const std::vector<double> scales = c.Reals(2, axes.size());
+  const Tensor factors =
+      Tensor::Of<float>(DType::kF32, {std::ssize(axes)}, {scales.begin(), scales.end()});
+  return c[0].Apply("Resize", {nullptr, c.builder().Constant(factors)}, attributes);
+}
+
+Term GridSample(Call& c) {
+  const auto pick = [&](size_t i, std::array<const char*, 3> names) {
+    return c.Int(i) >= 0 && c.Int(i) < 3 ? names[c.Int(i)] : "unknown";
+  };
+  return c[0].Apply("GridSample", {c[1]},
+                    {{"mode", pick(2, {"linear", "nearest", "cubic"})},
+                     {"padding_mode", pick(3, {"zeros", "border", "reflection"})},
+                     {"align_corners", c.Int(4)}});
+}
+
+Term PixelShuffle(Call& c) {
+  return Batched(c, 2, [&](const Term& x) {
+    return x.Apply("DepthToSpace", {}, {{"blocksize", c.Int(1)}, {"mode", "CRD"}});
+  });
+}
+
+Term PixelUnshuffle(Call& c) {
+  const Term block = c.Size(1);
+  return Batched(c, 2, [&](const Term& x) {
+    return x.Reshape({x.Sizes(0, 2), x.Size(2) / block, block, x.Size(3) / block, block})
+        .Transpose({0, 1, 3, 5, 2, 4})
+        .Reshape({x.Size(0), x.Size(1) * block * block, x.Sizes(2) / block});
+  });
+}
+
+constexpr auto kOps = std::to_array<AtenOp>({
+    {"conv1d conv2d conv3d convolution",
+     "input weight bias=None stride=1 padding=0 dilation=1 groups=1 output_padding=0 "
+     "transposed=False",
+     Convolution},
+    {"conv_transpose1d conv_transpose2d conv_transpose3d",
+     "input weight bias=None stride=1 padding=0 dilation=1 groups=1 output_padding=0 "
+     "transposed=True",
+     Convolution},
+    {"max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices "
+     "max_pool3d_with_indices",
+     "self kernel_size stride=None padding=0 ceil_mode=False dilation=1", MaxPool},
+    {"avg_pool1d avg_pool2d avg_pool3d",
+     "self kernel_size stride=None padding=0 ceil_mode=False count_include_pad=True", AveragePool},
+    {"_adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d "
+     "adaptive_avg_pool3d "
+     "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
+     "self output_size", AdaptivePool},
+    {"_upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact1d "
+     "_upsample_nearest_exact2d "
+     "_upsample_nearest_exact3d upsample_bicubic2d upsample_bilinear2d upsample_linear1d "
+     "upsample_nearest1d "
+     "upsample_nearest2d upsample_nearest3d upsample_trilinear3d",
+     "input output_size=None scale_factors=None align_corners=False", Upsample},
+    {"grid_sampler grid_sampler_2d grid_sampler_3d",
+     "input grid interpolation_mode padding_mode align_corners", GridSample},
+    {"pixel_shuffle", "self upscale_factor", PixelShuffle},
+    {"pixel_unshuffle", "self downscale_factor", PixelUnshuffle},
+});
+
+}  // namespace
+
+std::span<const AtenOp> ImageOps() { return kOps; }
+
+}  // namespace stator::pt2
