@@ -3,7 +3,6 @@
 import argparse
 import platform
 import re
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -20,8 +19,9 @@ from loadtest.model_folder import (
 )
 from loadtest.peer import OnnxRuntime
 
-MICROSECONDS_PER_ROUND = 250_000
-MIN_ITERATIONS = 5
+# Many short rounds, of which the fastest counts: on a shared host, neighbours only ever add time.
+MICROSECONDS_PER_ROUND = 50_000
+MIN_ITERATIONS = 3
 
 
 def time_both(model: Path, inputs: Path, rounds: int) -> tuple[float, float]:
@@ -34,11 +34,11 @@ def time_both(model: Path, inputs: Path, rounds: int) -> tuple[float, float]:
     for _ in range(rounds):
         ours.append(stator_bench.median_microseconds(model, inputs, iterations))
         theirs.append(peer.median_microseconds(arrays, iterations))
-    return statistics.median(ours), statistics.median(theirs)
+    return min(ours), min(theirs)
 
 
 def print_times(folders: list[ModelFolder], rounds: int) -> None:
-    print(f"One thread of {_cpu_name()}; medians of {rounds} alternating rounds.")
+    print(f"One thread of {_cpu_name()}; the best median of {rounds} alternating rounds.")
     print(f"ONNX Runtime {onnxruntime.__version__} is called from Python, with bound buffers.\n")
     print("| model | case | exporter | Stator (µs) | ONNX Runtime (µs) | ratio |")
     print("|---|---|---|--:|--:|--:|")
@@ -71,7 +71,7 @@ def _median_times(runs: list[tuple[Path, Path]], rounds: int) -> list[float]:
     times = [
         [stator_bench.median_microseconds(*run, iterations) for run in runs] for _ in range(rounds)
     ]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def print_instructions(folder: ModelFolder, case: str) -> None:
@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every exported model")
     parser.add_argument("--models", type=Path, default=BENCHMARK_ROOT, help="where they lie")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     exported = sorted({file.parent.name for file in arguments.models.glob("[!.]*/*.in.npz")})
     names = arguments.names or exported

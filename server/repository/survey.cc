@@ -1,6 +1,7 @@
 #include "server/repository/survey.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "server/repository/config_check.h"
@@ -75,10 +76,10 @@ absl::Status SelectVersions(Survey& survey) {
   const bool is_latest = !policy.has_all() && !policy.has_specific();
 
   STATOR_ASSIGN_OR_RETURN(const std::vector<int64_t> present, VersionsIn(folder));
-  for (auto number = present.rbegin(); number != present.rend(); ++number) {
+  for (const int64_t number : std::views::reverse(present)) {
     if (is_latest && survey.versions.size() == latest) break;
-    if (policy.has_specific() && std::ranges::count(specific, *number) == 0) continue;
-    const fs::path version = folder / std::to_string(*number);
+    if (policy.has_specific() && std::ranges::count(specific, number) == 0) continue;
+    const fs::path version = folder / std::to_string(number);
     const absl::StatusOr<fs::path> file =
         FileWithin(version, written.empty() ? ModelFileIn(version, *survey.config) : name);
     if (!file.ok())
@@ -90,7 +91,7 @@ absl::Status SelectVersions(Survey& survey) {
       continue;
     }
     STATOR_ASSIGN_OR_RETURN(std::vector<fs::path> samples, SamplesIn(version / "samples"));
-    survey.versions.push_back({std::to_string(*number), *file, std::move(samples)});
+    survey.versions.push_back({std::to_string(number), *file, std::move(samples)});
   }
   std::ranges::reverse(survey.versions);
   for (const int64_t number : specific) {

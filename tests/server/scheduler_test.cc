@@ -26,10 +26,9 @@ class SchedulerTest : public ::testing::Test {
     model_ = Serve(DoublingModule());
   }
 
-  std::shared_ptr<ServedModel> Serve(std::shared_ptr<const Module> module,
+  std::shared_ptr<ServedModel> Serve(const std::shared_ptr<const Module>& module,
                                      size_t memory = size_t{1} << 30) const {
-    auto model = std::make_shared<ServedModel>("m", "1", std::move(module),
-                                               ServingOptions{workers_, memory});
+    auto model = std::make_shared<ServedModel>("m", "1", module, ServingOptions{workers_, memory});
     EXPECT_EQ(model->Warm(), absl::OkStatus());
     return model;
   }
