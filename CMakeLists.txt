@@ -3,6 +3,7 @@ project(stator VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STATOR_BUILD_TESTS "Build the C++ tests" ON)
 option(STATOR_FUZZ "Instrument for libFuzzer, and build its targets; needs Clang" OFF)
+set(STATOR_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if a toolkit is found")
 set(STATOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -43,6 +44,7 @@ endif()
 # What all hand-written code is compiled with.
 add_library(stator_options INTERFACE)
 target_include_directories(stator_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(stator_options INTERFACE STATOR_VERSION="${PROJECT_VERSION}")
 target_compile_options(stator_options INTERFACE
   -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 

@@ -20,3 +20,5 @@ target_link_libraries(stator_kernels PUBLIC stator_options PRIVATE hwy::hwy)
 target_compile_definitions(stator_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 target_compile_options(stator_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release>:-O3>)
+
+add_subdirectory(cuda)

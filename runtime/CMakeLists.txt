@@ -18,12 +18,19 @@ add_library(stator_runtime STATIC
   core/status.cc
   device/chunk_pool.cc
   device/cpu_device.cc
+  device/cuda_library.cc
+  device/gpu_device.cc
   exec/arena.cc
   exec/compiler.cc
+  exec/gpu/gpu_runner.cc
+  exec/gpu/parcel.cc
+  exec/gpu/recordings.cc
+  exec/gpu/support.cc
   exec/graph_runner.cc
   exec/memory_planner.cc
   exec/module.cc
   exec/parallel.cc
+  exec/runner.cc
   exec/static_runtime.cc
   exec/timing.cc
   exec/weight_store.cc
@@ -73,6 +80,8 @@ add_library(stator_runtime STATIC
   ops/epilogue.cc
   ops/gather.cc
   ops/generators.cc
+  ops/gpu_convolution.cc
+  ops/gpu_product.cc
   ops/indexed.cc
   ops/matmul.cc
   ops/microsoft/attention.cc
@@ -124,5 +133,6 @@ add_library(stator_runtime STATIC
   passes/transposes.cc)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
-  PRIVATE stator_onnx_proto nlohmann_json::nlohmann_json PkgConfig::libzip TBB::tbb)
+  PRIVATE stator_onnx_proto nlohmann_json::nlohmann_json PkgConfig::libzip TBB::tbb
+          ${CMAKE_DL_LIBS})
 stator_precompile(stator_runtime)

@@ -21,11 +21,11 @@ add_library(stator_scheduler STATIC
   scheduler/model_interface.cc
   scheduler/request_queue.cc
   scheduler/sample_inputs.cc
-  scheduler/scheduler.cc
   scheduler/served_model.cc
   scheduler/stacker.cc
   scheduler/validator.cc
-  scheduler/waiting_line.cc)
+  scheduler/waiting_line.cc
+  scheduler/worker_pool.cc)
 target_link_libraries(stator_scheduler PUBLIC stator_options stator_runtime Threads::Threads)
 
 add_library(stator_arrays STATIC
@@ -38,6 +38,7 @@ target_link_libraries(stator_arrays PUBLIC stator_runtime PkgConfig::libzip absl
 
 add_library(stator_repository STATIC
   log.cc
+  repository/agreement.cc
   repository/catalog.cc
   repository/config_check.cc
   repository/config_interface.cc
@@ -49,6 +50,7 @@ add_library(stator_repository STATIC
   repository/lifecycle.cc
   repository/loader.cc
   repository/model_manager.cc
+  repository/placement.cc
   repository/scan.cc
   repository/survey.cc
   repository/warm_up.cc
@@ -57,7 +59,10 @@ target_link_libraries(stator_repository
   PUBLIC stator_arrays stator_model_config stator_scheduler
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)
 
-add_library(stator_metrics STATIC metrics/collector.cc metrics/endpoint.cc)
+add_library(stator_metrics STATIC
+  metrics/collector.cc
+  metrics/device_collector.cc
+  metrics/endpoint.cc)
 target_link_libraries(stator_metrics
   PUBLIC stator_scheduler prometheus-cpp::core
   PRIVATE prometheus-cpp::pull)
@@ -82,6 +87,9 @@ endforeach()
 
 add_executable(stator cli/main.cc)
 target_link_libraries(stator PRIVATE stator_commands CLI11::CLI11)
+if(TARGET stator_cuda)
+  add_dependencies(stator stator_cuda)
+endif()
 # Sanitizers bring their own allocator. Nothing calls jemalloc by name, so the linker has to be told
 # to keep it.
 if(NOT STATOR_SANITIZE)

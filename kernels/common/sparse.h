@@ -3,13 +3,8 @@
 
 #include <cstdint>
 
+#include "kernels/common/host_device.h"
 #include "kernels/common/movement.h"
-
-#ifdef __CUDACC__
-#define STATOR_HOST_DEVICE __host__ __device__
-#else
-#define STATOR_HOST_DEVICE
-#endif
 
 namespace stator::kernels {
 

@@ -40,8 +40,14 @@ struct WindowAxis {
     return {taps_below(low), taps_below(high)};
   }
 
+  constexpr bool is_pointwise() const {
+    return kernel == 1 && stride == 1 && pad_begin == 0 && pad_end == 0;
+  }
+
   constexpr TapRange TapsInImage(int64_t position) const { return TapsWithin(position, 0, input); }
 };
+
+enum class WindowOp : uint8_t { kDepthwise, kMax, kAverage, kAverageWithPadding };
 
 struct Window {
   // Calls `visit(pixel, tap)` for each tap of an output pixel that lies within the image. Both are
@@ -61,13 +67,26 @@ struct Window {
     }
   }
 
+  // Each output pixel sees the same pixel of the input, and no other.
+  constexpr bool is_pointwise() const {
+    return z.is_pointwise() && y.is_pointwise() && x.is_pointwise();
+  }
+
+  // What an average at an output pixel divides by.
+  constexpr float Divisor(WindowOp op, int64_t at_y, int64_t at_x) const {
+    const auto taps = [op](const WindowAxis& axis, int64_t position) {
+      return op == WindowOp::kAverageWithPadding
+                 ? axis.TapsWithin(position, -axis.pad_begin, axis.input + axis.pad_end).size()
+                 : axis.TapsInImage(position).size();
+    };
+    return static_cast<float>(taps(y, at_y) * taps(x, at_x));
+  }
+
   WindowAxis z;  // The channelwise kernels have no third axis.
   WindowAxis y;
   WindowAxis x;
   int64_t channels = 0;  // Of the input.
 };
-
-enum class WindowOp : uint8_t { kDepthwise, kMax, kAverage, kAverageWithPadding };
 
 // Each output channel reads the same channel of the input.
 struct ChannelwiseWindow {

@@ -92,16 +92,6 @@ HWY_INLINE void ReducePixels(const ChannelwiseWindow& task, const PixelRun& run)
 }
 
 template <WindowOp kOp>
-float Divisor(const Window& window, int64_t y, int64_t x) {
-  const auto taps = [](const WindowAxis& axis, int64_t position) {
-    return kOp == WindowOp::kAverageWithPadding
-               ? axis.TapsWithin(position, -axis.pad_begin, axis.input + axis.pad_end).size()
-               : axis.TapsInImage(position).size();
-  };
-  return static_cast<float>(taps(window.y, y) * taps(window.x, x));
-}
-
-template <WindowOp kOp>
 void Channelwise(const ChannelwiseWindow& shared_task, int64_t first, int64_t end) {
   // Four pixels share each load of a weight; with two vectors each they keep both FMA units busy.
   constexpr int kPixels = 4;
@@ -116,7 +106,7 @@ void Channelwise(const ChannelwiseWindow& shared_task, int64_t first, int64_t en
     for (int64_t x = 0; x < window.x.output;) {
       const TapRange taps_x = window.x.TapsInImage(x);
       PixelRun run = {.output = task.output + row * row_size + x * window.channels,
-                      .divisor = Divisor<kOp>(window, y, x)};
+                      .divisor = window.Divisor(kOp, y, x)};
       if (taps_y.size() > 0 && taps_x.size() > 0) {
         const int64_t pixel = input_row * window.x.input + window.x.Source(x, taps_x.begin);
         run.input = task.input + pixel * window.channels;

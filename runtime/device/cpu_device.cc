@@ -26,8 +26,9 @@ absl::StatusOr<void*> CpuDevice::Acquire(size_t bytes) {
 
 void CpuDevice::Release(void* data, size_t bytes) { munmap(data, bytes); }
 
-void CpuDevice::Copy(const void* from, void* to, size_t bytes) {
+absl::Status CpuDevice::Upload(const void* from, void* to, size_t bytes) {
   if (bytes != 0) std::memcpy(to, from, bytes);
+  return absl::OkStatus();
 }
 
 }  // namespace stator

@@ -17,8 +17,7 @@ class CpuDevice : public Device {
   const kernels::KernelSet& kernels() const override { return kernels_; }
   absl::StatusOr<void*> Acquire(size_t bytes) override;
   void Release(void* data, size_t bytes) override;
-  void Upload(const void* from, void* to, size_t bytes) override { Copy(from, to, bytes); }
-  void Copy(const void* from, void* to, size_t bytes) override;
+  absl::Status Upload(const void* from, void* to, size_t bytes) override;
 
  private:
   const kernels::KernelSet& kernels_;

@@ -14,6 +14,7 @@ namespace stator {
 inline constexpr size_t kBufferAlignment = 64;
 
 class Allocator;
+class GpuDevice;
 
 // Owns a block of memory. Its allocator must outlive it.
 class Buffer {
@@ -57,10 +58,11 @@ class Device : public Allocator {
  public:
   virtual std::string_view name() const = 0;
   virtual const kernels::KernelSet& kernels() const = 0;
+  // Null for the CPU.
+  virtual GpuDevice* gpu() { return nullptr; }
 
-  // From the host to this device, and within it.
-  virtual void Upload(const void* from, void* to, size_t bytes) = 0;
-  virtual void Copy(const void* from, void* to, size_t bytes) = 0;
+  // From the host to this device.
+  virtual absl::Status Upload(const void* from, void* to, size_t bytes) = 0;
 };
 
 }  // namespace stator

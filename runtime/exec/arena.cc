@@ -1,6 +1,7 @@
 #include "runtime/exec/arena.h"
 
 #include <algorithm>
+#include <map>
 
 #include "kernels/common/arithmetic.h"
 #include "runtime/exec/memory_planner.h"
@@ -41,6 +42,18 @@ absl::Status Arena::Replan() {
   }
   stale_ = false;
   return absl::OkStatus();
+}
+
+size_t Arena::LiveBytes() const {
+  std::map<int32_t, int64_t> changes;  // By step.
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    changes[storages_[i].first_step] += static_cast<int64_t>(capacities_[i]);
+    changes[storages_[i].last_step + 1] -= static_cast<int64_t>(capacities_[i]);
+  }
+  int64_t live = 0;
+  int64_t most = 0;
+  for (const auto& [step, change] : changes) most = std::max(most, live += change);
+  return most;
 }
 
 void Arena::Poison() { std::fill_n(buffer_.data(), buffer_.size(), std::byte{0xFF}); }

@@ -22,9 +22,14 @@ class Arena {
   // Plans again if a slot has grown. Whatever the arena held is then lost.
   absl::Status Commit() { return stale_ ? Replan() : absl::OkStatus(); }
 
+  bool is_stale() const { return stale_; }
+
   // In mid-run, when live values must not move: a storage that outgrows its slot goes to an
   // overflow chunk, until the next Commit() merges it in.
   absl::Status RequireNow(int32_t storage, size_t bytes);
+
+  // The most that the slots in use at one step add up to: what no plan can go below.
+  size_t LiveBytes() const;
 
   // Fills the arena with NaN, so that reading what no step wrote shows in tests.
   void Poison();

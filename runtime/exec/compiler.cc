@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "runtime/exec/gpu/support.h"
 #include "runtime/exec/timing.h"
 #include "runtime/ops/op_table.h"
 
@@ -44,7 +45,8 @@ class NodePreparer final : public PrepareContext {
 
 class Compiler {
  public:
-  Compiler(const Graph& graph, const CompileOptions& options) : graph_(graph), options_(options) {}
+  Compiler(const Graph& graph, const CompileOptions& options)
+      : graph_(graph), options_(options), for_gpu_(options.device.gpu() != nullptr) {}
 
   absl::StatusOr<std::shared_ptr<const Program>> Run() && {
     AddValue({}, AddStorage({}, 0));  // kAbsent
@@ -53,13 +55,15 @@ class Compiler {
       program_.inputs.push_back(index_of_[input.value] = AddValue({input.value->type}, storage));
       program_.input_names.push_back(input.name);
     }
-    const std::vector<Timing> timings = ChooseTimings(graph_);
+    const std::vector<Timing> timings = ChooseTimings(graph_, for_gpu_);
+    if (for_gpu_) STATOR_RETURN_IF_ERROR(CheckGpuSupport(graph_, timings));
     for (const Node& node : graph_.nodes()) {
       const absl::Status status = AddNode(node, timings[program_.nodes.size()]);
       if (!status.ok()) return Within(Describe(node), status);
     }
     for (const Port& output : graph_.outputs()) {
-      STATOR_ASSIGN_OR_RETURN(const int32_t value, IndexOf(output.value));
+      const int32_t value = IndexOf(output.value);
+      STATOR_RETURN_IF_ERROR(ProvideToHost(program_.storage_of[value]));
       program_.outputs.push_back(value);
       program_.storages[program_.storage_of[value]].last_step = next_step();
     }
@@ -74,6 +78,7 @@ class Compiler {
 
   int32_t AddStorage(const Storage& storage, size_t uses) {
     program_.storages.push_back(storage);
+    constants_.push_back(nullptr);
     uses_left_.push_back(static_cast<int64_t>(uses));
     return static_cast<int32_t>(program_.storages.size() - 1);
   }
@@ -85,17 +90,46 @@ class Compiler {
     return static_cast<int32_t>(program_.values.size() - 1);
   }
 
-  // A constant is uploaded at its first use, so one that is only ever packed takes no room.
-  absl::StatusOr<int32_t> IndexOf(const Value* value) {
+  int32_t IndexOf(const Value* value) {
     if (value == nullptr) return kAbsent;
     if (const auto known = index_of_.find(value); known != index_of_.end()) return known->second;
-    STATOR_ASSIGN_OR_RETURN(const void* address, options_.weights.Upload(*value->constant));
-    return index_of_[value] =
-               AddValue(value->constant->view(), AddStorage({.address = address}, 0));
+    const int32_t storage = AddStorage({}, 0);
+    constants_[storage] = value->constant.get();
+    return index_of_[value] = AddValue(value->constant->view(), storage);
+  }
+
+  // A constant is stored only where it is read, so one that is always packed takes no other room.
+  absl::Status ProvideToHost(int32_t index) {
+    Storage& storage = program_.storages[index];
+    if (for_gpu_ && storage.kind == Storage::Kind::kArena) storage.kind = Storage::Kind::kResult;
+    if (constants_[index] == nullptr) return absl::OkStatus();
+    WeightStore& store = for_gpu_ ? options_.host_weights : options_.weights;
+    STATOR_ASSIGN_OR_RETURN(storage.address, store.Upload(*constants_[index]));
+    return absl::OkStatus();
+  }
+
+  absl::Status ProvideToGpu(int32_t index) {
+    Storage& storage = program_.storages[index];
+    storage.is_uploaded =
+        storage.kind == Storage::Kind::kInput || storage.kind == Storage::Kind::kBindTime;
+    if (constants_[index] == nullptr) return absl::OkStatus();
+    STATOR_ASSIGN_OR_RETURN(storage.device_address, options_.weights.Upload(*constants_[index]));
+    return absl::OkStatus();
+  }
+
+  absl::Status Provide(const OpTraits& traits, Timing timing, size_t input, int32_t index) {
+    if (!for_gpu_) return ProvideToHost(index);
+    if (traits.reads_shapes_only || (traits.is_view && input == 0)) return absl::OkStatus();
+    if (timing == Timing::kEarly && !traits.bind_reads.Has(input)) return ProvideToGpu(index);
+    Storage& storage = program_.storages[index];
+    storage.gives_shapes |= storage.kind == Storage::Kind::kInput && timing != Timing::kLate;
+    return ProvideToHost(index);
   }
 
   int32_t AddWorkingStorage(Timing timing) {
-    if (timing == Timing::kAtBind) return AddStorage({.kind = Storage::Kind::kBindTime}, 0);
+    if (timing == Timing::kAtBind || (for_gpu_ && timing == Timing::kLate)) {
+      return AddStorage({.kind = Storage::Kind::kBindTime}, 0);
+    }
     return AddStorage(
         {.kind = Storage::Kind::kArena, .first_step = next_step(), .last_step = next_step()}, 0);
   }
@@ -134,14 +168,16 @@ class Compiler {
     std::unique_ptr<Op> op = FindOp(node.type)->make(spec);
     if (!spec.ok()) return Invalid("not supported on the device ", options_.device.name());
     NodePreparer preparer(node, options_);
-    STATOR_RETURN_IF_ERROR(op->Prepare(preparer));
+    // A GPU reads weights as they are, and what its host evaluates is too small to gain.
+    if (!for_gpu_) STATOR_RETURN_IF_ERROR(op->Prepare(preparer));
 
     std::vector<int32_t> inputs;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (preparer.packed(i)) {
         inputs.push_back(AddValue(node.inputs[i]->constant->view(), kAbsent));
       } else {
-        STATOR_ASSIGN_OR_RETURN(inputs.emplace_back(), IndexOf(node.inputs[i]));
+        inputs.push_back(IndexOf(node.inputs[i]));
+        STATOR_RETURN_IF_ERROR(Provide(op->traits(), timing, i, program_.storage_of[inputs[i]]));
       }
     }
 
@@ -180,7 +216,9 @@ class Compiler {
 
   const Graph& graph_;
   const CompileOptions& options_;
+  const bool for_gpu_;
   Program program_;
+  std::vector<const Tensor*> constants_;  // By storage.
   std::unordered_map<const Value*, int32_t> index_of_;
   std::vector<int64_t> uses_left_;  // By storage: the uses, so far unseen, of the values in it.
 };

@@ -10,7 +10,9 @@ namespace stator {
 
 struct CompileOptions {
   Device& device;
-  WeightStore& weights;  // Must outlive the program.
+  // Both must outlive the program. The second has what the host reads of a GPU's constants.
+  WeightStore& weights;
+  WeightStore& host_weights;
   // Off, every value gets memory of its own: the reference for tests of the planner.
   bool reuse_memory = true;
 };

@@ -73,6 +73,7 @@ absl::StatusOr<std::shared_ptr<const Module>> Module::Build(
   STATOR_RETURN_IF_ERROR(problems.ToStatus());
   STATOR_ASSIGN_OR_RETURN(module->program_, Compile(graph, {.device = *options.device,
                                                             .weights = module->weights_,
+                                                            .host_weights = module->host_weights_,
                                                             .reuse_memory = options.reuse_memory}));
   module->row_independence_ = CheckRowIndependence(graph);
   return module;

@@ -37,7 +37,7 @@ class Module {
   const Signature& signature() const { return signature_; }
   const Program& program() const { return *program_; }
   Device& device() const { return device_; }
-  size_t weight_bytes() const { return weights_.bytes(); }
+  size_t weight_bytes() const { return weights_.bytes() + host_weights_.bytes(); }
   // The model's file, then any that hold its weights, with links unresolved.
   const std::vector<std::filesystem::path>& source_files() const { return source_files_; }
 
@@ -48,10 +48,12 @@ class Module {
   const absl::Status& row_independence() const { return row_independence_; }
 
  private:
-  explicit Module(Device& device) : device_(device), weights_(device) {}
+  explicit Module(Device& device)
+      : device_(device), weights_(device), host_weights_(CpuDevice::Default()) {}
 
   Device& device_;
   WeightStore weights_;
+  WeightStore host_weights_;
   std::shared_ptr<const Program> program_;
   Signature signature_;
   absl::Status row_independence_;

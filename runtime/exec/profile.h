@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/core/clock.h"
 #include "runtime/core/tensor.h"
 
 namespace stator {
@@ -15,18 +16,28 @@ class Profile {
  public:
   explicit Profile(size_t steps) : marks_(steps + 1) {}
 
-  // Fewer than the module's steps if the run failed.
+  // Fewer than the module's steps if the run failed, and none for a GPU's run that was not sampled.
   size_t steps_run() const { return steps_run_; }
   int64_t step_nanos(size_t step) const { return marks_[step + 1] - marks_[step]; }
 
   int64_t started() const { return started_; }
   int64_t bound() const { return marks_.front(); }
-  int64_t computed() const { return marks_[steps_run_]; }
+  int64_t computed() const { return computed_; }  // Of a run that succeeded.
+
+  // Makes a GPU time the steps whether or not a sample is due.
+  bool insists_on_steps = false;
 
  private:
+  friend class GpuRunner;
   friend class GraphRunner;
 
+  void Start() {
+    started_ = NowNanos();
+    steps_run_ = 0;
+  }
+
   int64_t started_ = 0;
+  int64_t computed_ = 0;
   size_t steps_run_ = 0;
   std::vector<int64_t> marks_;
 };

@@ -19,13 +19,19 @@ struct Storage {
     kInput,     // The caller's.
     kBindTime,  // Computed from shapes during bind, and kept until the next one.
     kArena,
+    kResult,  // On a GPU, in place of kArena for what is copied back.
   };
 
   Kind kind = Kind::kConstant;
-  const void* address = nullptr;  // Of a constant.
+  const void* address = nullptr;  // Of a constant that the host reads.
   // The first and last step at which an arena storage is live.
   int32_t first_step = 0;
   int32_t last_step = 0;
+
+  // These are for a GPU.
+  const void* device_address = nullptr;  // Of a constant that a step reads.
+  bool is_uploaded = false;              // An input or bind-time value that a step reads.
+  bool gives_shapes = false;             // An input whose elements bind reads.
 };
 
 struct ProgramNode {

@@ -1,5 +1,8 @@
 #include "runtime/exec/static_runtime.h"
 
+#include "runtime/exec/gpu/gpu_runner.h"
+#include "runtime/exec/graph_runner.h"
+
 namespace stator {
 
 StaticRuntime::StaticRuntime(std::shared_ptr<const Module> module, const RuntimeOptions& options)
@@ -8,6 +11,8 @@ StaticRuntime::StaticRuntime(std::shared_ptr<const Module> module, const Runtime
       resources_{memory_, options.max_lanes, options.poison_arena} {
   Trim();
 }
+
+StaticRuntime::~StaticRuntime() = default;
 
 absl::Status StaticRuntime::Run(std::span<const ValueView> inputs, OutputSink sink) {
   const ExecutionMode mode = thread_mode;
@@ -22,7 +27,11 @@ absl::Status StaticRuntime::Run(std::span<const ValueView> inputs, OutputSink si
 }
 
 void StaticRuntime::Trim() {
-  runner_ = std::make_unique<GraphRunner>(module_->program(), resources_);
+  if (module_->device().gpu() != nullptr) {
+    runner_ = std::make_unique<GpuRunner>(module_->program(), resources_, stream_);
+  } else {
+    runner_ = std::make_unique<GraphRunner>(module_->program(), resources_);
+  }
 }
 
 }  // namespace stator

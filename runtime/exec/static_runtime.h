@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "runtime/exec/graph_runner.h"
 #include "runtime/exec/module.h"
+#include "runtime/exec/runner.h"
 
 namespace stator {
 
@@ -23,6 +23,7 @@ struct RuntimeOptions {
 class StaticRuntime {
  public:
   explicit StaticRuntime(std::shared_ptr<const Module> module, const RuntimeOptions& options = {});
+  ~StaticRuntime();
 
   // Runs in this thread's mode (mode.h). `inputs` follow the module's signature, in its order, and
   // have valid shapes and matching sizes. An error affects no later run.
@@ -33,6 +34,7 @@ class StaticRuntime {
 
   const Module& module() const { return *module_; }
   size_t arena_bytes() const { return memory_.held(); }
+  size_t LiveBytes() const { return runner_->LiveBytes(); }
   // The shapes are those of the last run; the data is gone.
   OperandSpan StepInputs(size_t step) const { return runner_->InputsOf(module_->step(step)); }
 
@@ -40,7 +42,8 @@ class StaticRuntime {
   std::shared_ptr<const Module> module_;
   RequestMemory memory_;
   Resources resources_;
-  std::unique_ptr<GraphRunner> runner_;
+  std::unique_ptr<kernels::gpu::Stream> stream_;  // On a GPU, once it has run.
+  std::unique_ptr<Runner> runner_;
 };
 
 }  // namespace stator

@@ -4,8 +4,11 @@ namespace stator {
 
 absl::StatusOr<const void*> WeightStore::Upload(const Tensor& source) {
   const ValueView view = source.view();
-  return Store(source, "", view.bytes,
-               [&](void* to) { device_.Upload(view.data, to, view.bytes); });
+  absl::Status uploaded;
+  absl::StatusOr<const void*> stored = Store(source, "", view.bytes, [&](void* to) {
+    uploaded = device_.Upload(view.data, to, view.bytes);
+  });
+  return uploaded.ok() ? stored : uploaded;
 }
 
 absl::StatusOr<const void*> WeightStore::Store(const Tensor& source, std::string format,

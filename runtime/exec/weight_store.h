@@ -19,7 +19,7 @@ class WeightStore {
   absl::StatusOr<const void*> Upload(const Tensor& source);
 
   // Stores the `bytes` that `fill` writes, once for each `source` and `format`. Sources are told
-  // apart by address, so all must stay alive until the last call.
+  // apart by address, so all must stay alive until the last call. `fill` gets the device's address.
   absl::StatusOr<const void*> Store(const Tensor& source, std::string format, size_t bytes,
                                     absl::FunctionRef<void(void*)> fill);
 

@@ -3,6 +3,7 @@
 // transposes around attention cost nothing. Everything broadcasts as the unfused nodes would.
 #include "runtime/core/broadcast.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_product.h"
 
 namespace stator::ops {
 namespace {
@@ -29,6 +30,8 @@ class Attention final : public KernelOp<Attention> {
     int64_t head_count;
     int lanes;
     int64_t scratch_floats;  // For each lane.
+    GpuProduct scoring;
+    GpuProduct mixing;
   };
 
   // The query's and the result's permutations leave the last axis in place.
@@ -95,6 +98,7 @@ class Attention final : public KernelOp<Attention> {
                    .scale = scale_,
                    .zero_nan_rows = zero_nan_rows_};
     params.head_count = result.Product(0, rank_ - 2).bits();
+    if (context.gpu() != nullptr) return ConfigureForGpu(context, params);
     params.lanes = context.LanesFor(2 * static_cast<double>(result.elements()) *
                                     static_cast<double>(params.head.keys));
     const double floats = kernels_.attention.scratch_size(kernels_.matrix, params.head);
@@ -118,7 +122,46 @@ class Attention final : public KernelOp<Attention> {
     });
   }
 
+  // The scores of all heads lie at the start of the scratch.
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    const kernels::AttentionHead& head = params.head;
+    auto* scores = frame.scratch<float>();
+    if (head.keys > 0) {
+      params.scoring.Enqueue(frame.input<float>(kQuery), frame.input<float>(kKey), scores, frame);
+      gpu::Softmax softmax = {.split = {params.head_count * head.queries, head.keys, 1},
+                              .input = scores,
+                              .output = scores,
+                              .zero_nan_lines = zero_nan_rows_,
+                              .scale = scale_,
+                              .mask = has_mask_ ? frame.input<float>(kMask) : nullptr,
+                              .mask_stride = head.mask.column_stride,
+                              .mask_lines = params.heads[kMask]};
+      softmax.mask_lines.Append(head.queries, head.mask.row_stride);
+      frame.Launch(softmax);
+    }
+    params.mixing.Enqueue(scores, frame.input<float>(kValue), frame.output<float>(), frame);
+  }
+
  private:
+  static void ConfigureForGpu(BindContext& context, Params& params) {
+    const kernels::AttentionHead& head = params.head;
+    const int64_t heads = params.head_count;
+    const double bytes =
+        static_cast<double>(heads * head.queries) * static_cast<double>(head.keys) * sizeof(float);
+    context.ReserveScratch(bytes);
+    if (bytes > static_cast<double>(kMaxElements)) return;  // The memory limit refuses it.
+    const auto matrices = [&](int i, const kernels::MatrixView& view) {
+      return GpuProduct::Matrices{view.row_stride, view.column_stride, params.heads[i]};
+    };
+    const GpuProduct::Matrices scores = GpuProduct::Dense(heads, head.queries, head.keys);
+    params.scoring.Configure({heads, head.queries, head.keys, head.depth},
+                             matrices(kQuery, head.query), matrices(kKey, head.key), scores,
+                             context);
+    params.mixing.Configure({heads, head.queries, head.value_depth, head.keys}, scores,
+                            matrices(kValue, head.value),
+                            matrices(kResult, {nullptr, head.out_stride}), context);
+  }
+
   static int PositionOf(int axis, const Ints& permutation) {
     return static_cast<int>(std::ranges::find(permutation, axis) - permutation.begin());
   }

@@ -1,5 +1,6 @@
 // Joining and splitting along one axis.
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/join.h"
 
 namespace stator::ops {
@@ -47,6 +48,27 @@ class PiecesOp : public KernelOp<Self> {
     }
   }
 
+  // `address(i)` is that of a piece.
+  template <class Address>
+  void EnqueuePieces(const Params& params, const void* whole, bool joins, Address address,
+                     const GpuFrame& frame) const {
+    auto* start = static_cast<std::byte*>(const_cast<void*>(whole));
+    for (int i = 0; i < std::ssize(params.piece_bytes);) {
+      gpu::Pieces kernel = {.whole = start,
+                            .whole_stride = params.row_bytes / element_size_,
+                            .element_size = static_cast<int>(element_size_),
+                            .joins = joins};
+      int& count = kernel.piece_count;
+      for (; i < std::ssize(params.piece_bytes) && count < gpu::Pieces::kMaxPieces; ++i, ++count) {
+        kernel.pieces[count] = const_cast<void*>(address(i));
+        kernel.starts[count + 1] = kernel.starts[count] + params.piece_bytes[i] / element_size_;
+        start += params.piece_bytes[i];
+      }
+      kernel.count = params.rows * kernel.starts[count];
+      frame.Launch(kernel);
+    }
+  }
+
   void (*copy_)(const kernels::RowCopy&);
 
  private:
@@ -83,6 +105,10 @@ class Concat final : public PiecesOp<Concat> {
       copy_({frame.input(i++), bytes, to, params.row_bytes, params.rows, bytes});
       to += bytes;
     }
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    EnqueuePieces(params, frame.output(), true, [&](int i) { return frame.input(i); }, frame);
   }
 };
 
@@ -128,6 +154,10 @@ class Split final : public PiecesOp<Split> {
       copy_({from, params.row_bytes, frame.output(i++), bytes, params.rows, bytes});
       from += bytes;
     }
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    EnqueuePieces(params, frame.input(0), false, [&](int i) { return frame.output(i); }, frame);
   }
 
  private:

@@ -15,8 +15,13 @@
 
 namespace stator {
 
+class GpuFrame;
 class Graph;
 struct Program;
+
+namespace kernels::gpu {
+class Stream;
+}
 
 // The index of the value, and of the storage, that stands for an input that is left out.
 inline constexpr int32_t kAbsent = 0;
@@ -94,6 +99,7 @@ struct Resources {
   RequestMemory& memory;
   int max_lanes = 1;
   bool poison_arena = false;
+  kernels::gpu::Stream* gpu = nullptr;
 };
 
 class BindContext : public ShapeContext {
@@ -121,6 +127,8 @@ class BindContext : public ShapeContext {
   size_t scratch_bytes() const { return scratch_bytes_; }
 
   const ExecutionMode& mode() const { return mode_; }
+  // Null unless the step will be enqueued on a GPU.
+  kernels::gpu::Stream* gpu() const { return resources_.gpu; }
 
  private:
   const Resources& resources_;

@@ -51,7 +51,7 @@ class SubgraphOp : public Op {
       const auto& own = static_cast<const State&>(state);
       int i = 0;
       for (const HeldValue& result : own.results) {
-        own.memory.device().Copy(result.view().data, frame.output(i++), result.view().bytes);
+        std::ranges::copy(result.view().as<std::byte>(), frame.output<std::byte>(i++));
       }
     };
   }

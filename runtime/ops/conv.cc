@@ -1,6 +1,7 @@
 // Convolution, channels last, with weights as [output channels, kernel..., group channels].
 #include "runtime/ops/epilogue.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_convolution.h"
 #include "runtime/ops/window_attributes.h"
 
 namespace stator::ops {
@@ -27,6 +28,7 @@ class Conv final : public KernelOp<Conv> {
     size_t weights_offset;
     size_t patches_offset;
     Epilogue::Binding epilogue;
+    GpuConvolution on_gpu;
   };
 
   explicit Conv(OpSpec& spec)
@@ -75,10 +77,13 @@ class Conv final : public KernelOp<Conv> {
     Shape product;
     InferProduct(context, product).IgnoreError();
     params.window = window_.Resolve(context.shape(0), KernelOf(weights));
+    if (context.gpu() != nullptr) {
+      params.on_gpu.Configure({params.window, product[0], weights[0], groups_}, context);
+      return epilogue_.Configure(product, true, context, params.epilogue);
+    }
     params.filters = FiltersOf(weights);
     params.pixels = product.Product(0, product.rank() - 1).bits();
-    params.pointwise = std::ranges::all_of(
-        std::array{params.window.z, params.window.y, params.window.x}, IsPointwise);
+    params.pointwise = params.window.is_pointwise();
     const auto depth = static_cast<double>(params.filters.depth);
     params.lanes = context.LanesFor(static_cast<double>(product.elements()) * depth);
     const int64_t blocks = kernels::RoundUp(CeilDiv(params.pixels, kMaxBlockPixels), params.lanes);
@@ -113,12 +118,14 @@ class Conv final : public KernelOp<Conv> {
     epilogue_.End(params.epilogue, frame);
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    params.on_gpu.Enqueue(frame.input<float>(0), frame.input<float>(kWeightsInput),
+                          epilogue_.Begin(params.epilogue, frame).output, frame);
+    epilogue_.Enqueue(params.epilogue, frame);
+  }
+
  private:
   static Shape KernelOf(const Shape& weights) { return weights.Slice(1, weights.rank() - 1); }
-
-  static bool IsPointwise(const kernels::WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
-  }
 
   Filters FiltersOf(const Shape& weights) const {
     return {.depth = weights.Product(1, weights.rank()).bits(),

@@ -18,17 +18,23 @@ DType ResultOf(MapOp op, DType operand) {
   return is_test ? DType::kBool : op == kSortKey ? DType::kU64 : operand;
 }
 
-void ReadCoefficients(OpSpec& spec, MapOp op, Instruction& instruction) {
-  if (op == MapOp::kElu) instruction.alpha = spec.Get("alpha", 1.0F);
-  if (op == MapOp::kLeakyRelu) instruction.alpha = spec.Get("alpha", 0.01F);
+kernels::gpu::Function ReadMeaning(OpSpec& spec, MapOp op, DType type) {
+  kernels::gpu::Function meaning = {op, type};
+  if (op == MapOp::kElu) meaning.alpha = spec.Get("alpha", 1.0F);
+  if (op == MapOp::kLeakyRelu) meaning.alpha = spec.Get("alpha", 0.01F);
   if (op == MapOp::kHardSigmoid) {
-    instruction.alpha = spec.Get("alpha", 0.2F);
-    instruction.beta = spec.Get("beta", 0.5F);
+    meaning.alpha = spec.Get("alpha", 0.2F);
+    meaning.beta = spec.Get("beta", 0.5F);
   }
   if (op == MapOp::kIsInf) {
-    instruction.alpha = spec.Flag("detect_negative", true) ? 1 : 0;
-    instruction.beta = spec.Flag("detect_positive", true) ? 1 : 0;
+    meaning.alpha = spec.Flag("detect_negative", true) ? 1 : 0;
+    meaning.beta = spec.Flag("detect_positive", true) ? 1 : 0;
   }
+  return meaning;
+}
+
+Instruction CastOf(const OpSpec& spec, DType from, DType to) {
+  return {.function = spec.kernels().find_cast(from, to), .meaning = {.type = from, .cast_to = to}};
 }
 
 std::unique_ptr<Op> MakeSingle(OpSpec& spec, Instruction instruction, DType result) {
@@ -104,7 +110,7 @@ std::unique_ptr<Op> MakeMap(OpSpec& spec, MapOp op) {
   for (int i = typed + 1; i < spec.input_count(); ++i) spec.ExpectType(i, spec.type(typed));
   Instruction instruction;
   instruction.function = spec.ExpectKernel(spec.kernels().find_map(op, spec.dtype(typed)), typed);
-  ReadCoefficients(spec, op, instruction);
+  instruction.meaning = ReadMeaning(spec, op, spec.dtype(typed));
   return MakeSingle(spec, instruction, ResultOf(op, spec.dtype(typed)));
 }
 
@@ -127,7 +133,7 @@ std::unique_ptr<Op> MakeBitCast(OpSpec& spec) {
   }
   using enum kernels::ElementType;
   const DType bits = size == 1 ? kU8 : size == 2 ? kU16 : size == 4 ? kU32 : kU64;
-  return MakeSingle(spec, {.function = spec.kernels().find_cast(bits, bits)}, to);
+  return MakeSingle(spec, CastOf(spec, bits, bits), to);
 }
 
 std::unique_ptr<Op> MakeMod(OpSpec& spec) {
@@ -138,11 +144,11 @@ std::unique_ptr<Op> MakeCast(OpSpec& spec) {
   spec.Ignore("saturate");  // Both are for 8-bit floats.
   spec.Ignore("round_mode");
   const DType to = spec.DTypeAttribute("to");
-  const kernels::MapFn cast = spec.kernels().find_cast(spec.dtype(0), to);
-  if (cast == nullptr && to != DType::kUndefined) {
+  const Instruction cast = CastOf(spec, spec.dtype(0), to);
+  if (cast.function == nullptr && to != DType::kUndefined) {
     spec.RefuseInputs("a cast from ", spec.type(0), " to ", to, " is not supported");
   }
-  return MakeSingle(spec, {.function = cast}, to);
+  return MakeSingle(spec, cast, to);
 }
 
 std::unique_ptr<Op> MakeChain(OpSpec& spec) {

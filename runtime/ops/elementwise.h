@@ -25,6 +25,10 @@ class ElementwiseOp final : public KernelOp<ElementwiseOp> {
   std::string Detail() const override { return detail_; }
   void Configure(BindContext& context, Params& params) const;
   void Run(const Params& params, Frame& frame) const;
+  bool CanEnqueue() const { return program_.CanEnqueue(); }
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    program_.Enqueue(params, frame);
+  }
 
  private:
   ElementwiseProgram program_;

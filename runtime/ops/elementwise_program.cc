@@ -1,6 +1,7 @@
 #include "runtime/ops/elementwise_program.h"
 
 #include "runtime/core/broadcast.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 
@@ -21,7 +22,8 @@ int ElementwiseProgram::AddInstruction(const Instruction& instruction) {
 void ElementwiseProgram::Bind(std::span<const Shape* const> inputs, const Shape& output,
                               BindContext& context, Binding& binding) const {
   binding.count = output.elements();
-  binding.block = std::min(binding.count, kBlock);
+  // A GPU keeps what lies between functions in registers.
+  binding.block = context.gpu() != nullptr ? 0 : std::min(binding.count, kBlock);
   const auto reserve = [&](size_t element_size) {
     return context.ReserveScratch(static_cast<double>(binding.block * element_size));
   };
@@ -61,13 +63,40 @@ void ElementwiseProgram::Run(const Binding& binding, const void* const* inputs, 
       void* result = i == last ? static_cast<std::byte*>(output) + first * step.result_size
                                : frame.scratch(binding.scratch_offsets[kMaxInputs + i]);
       if (!step.function({registers[step.operands[0]], registers[step.operands[1]],
-                          registers[step.operands[2]], result, count, step.alpha, step.beta})) {
+                          registers[step.operands[2]], result, count, step.meaning.alpha,
+                          step.meaning.beta})) {
         frame.Fail(Invalid("integer division by zero"));
         return;
       }
       registers[kMaxInputs + i] = result;
     }
   }
+}
+
+bool ElementwiseProgram::CanEnqueue() const {
+  return std::ranges::all_of(instructions_,
+                             [](const Instruction& step) { return step.meaning.is_supported(); });
+}
+
+gpu::Broadcast ElementwiseProgram::GpuInput(const Binding& binding, int input,
+                                            const void* data) const {
+  return {data, static_cast<int>(inputs_[input].element_size),
+          binding.access[input] == Access::kDense, binding.layouts[input]};
+}
+
+void ElementwiseProgram::Enqueue(const Binding& binding, const GpuFrame& frame) const {
+  gpu::Chain chain = {.count = binding.count,
+                      .output = frame.output(),
+                      .output_size = static_cast<int>(instructions_.back().result_size),
+                      .input_count = input_count(),
+                      .report = frame.reporter()};
+  for (int i = 0; i < input_count(); ++i) chain.inputs[i] = GpuInput(binding, i, frame.input(i));
+  for (const Instruction& step : instructions_) {
+    gpu::Chain::Link& link = chain.links[chain.link_count++];
+    link.function = step.meaning;
+    std::ranges::copy(step.operands, link.operands);
+  }
+  frame.Launch(chain);
 }
 
 }  // namespace stator::ops

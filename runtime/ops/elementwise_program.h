@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cuda/map.h"
 #include "runtime/ops/contexts.h"
 
 namespace stator::ops {
@@ -13,8 +14,8 @@ namespace stator::ops {
 // built.
 class ElementwiseProgram {
  public:
-  static constexpr int kMaxInputs = 8;
-  static constexpr int kMaxInstructions = 12;
+  static constexpr int kMaxInputs = kernels::gpu::Chain::kMaxInputs;
+  static constexpr int kMaxInstructions = kernels::gpu::Chain::kMaxLinks;
   // 2 KiB of FP32: a dozen registers fit a 32 KiB L1 cache, and a call per block is negligible.
   static constexpr int64_t kBlock = 512;
 
@@ -23,8 +24,7 @@ class ElementwiseProgram {
     kernels::MapFn function = nullptr;
     std::array<int, 3> operands = {};
     size_t result_size = 0;
-    float alpha = 0;
-    float beta = 0;
+    kernels::gpu::Function meaning;  // What `function` computes, and its coefficients.
   };
 
   struct Binding {
@@ -54,6 +54,11 @@ class ElementwiseProgram {
   void Bind(std::span<const Shape* const> inputs, const Shape& output, BindContext& context,
             Binding& binding) const;
   void Run(const Binding& binding, const void* const* inputs, void* output, Frame& frame) const;
+
+  bool CanEnqueue() const;
+  kernels::gpu::Broadcast GpuInput(const Binding& binding, int input, const void* data) const;
+  // The frame's inputs are the program's.
+  void Enqueue(const Binding& binding, const GpuFrame& frame) const;
 
  private:
   struct Input {

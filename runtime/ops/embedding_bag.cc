@@ -1,6 +1,7 @@
 // Pools rows of a table. Inputs: the table, ids, where each bag starts among the ids, where each
 // ends, and optionally a weight for each id.
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/indices.h"
 
 namespace stator::ops {
@@ -52,9 +53,10 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
   static void Configure(BindContext& context, Params& params) {
     const Shape& table = context.shape(kTable);
     const int64_t ids = context.shape(kIds)[0];
-    context.ReserveScratch(static_cast<double>(ids) * sizeof(int64_t));
+    const double staged = context.gpu() != nullptr ? 0 : static_cast<double>(ids);
+    context.ReserveScratch(staged * sizeof(int64_t));
     params = {table[0], table[1], ids, context.output()[0],
-              context.ReserveScratch(static_cast<double>(ids) * sizeof(float))};
+              context.ReserveScratch(staged * sizeof(float))};
   }
 
   void Run(const Params& params, Frame& frame) const {
@@ -66,8 +68,7 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
       const int64_t start = IndexAt(frame.input(kStarts), wide_bounds_, bag);
       const int64_t end = End(params, frame, bag);
       if (start < 0 || (bag == 0 && start > 0) || start > end || end > params.ids) {
-        return frame.Fail(Invalid("bag ", bag, " spans ", start, " to ", end, " of ", params.ids,
-                                  " ids; offsets must rise from 0 and stay within them"));
+        return frame.Fail(BadBag(bag, start, end, params.ids));
       }
       int64_t count = 0;
       for (int64_t i = start; i < end; ++i) {
@@ -82,6 +83,24 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
       pool_({op_, table, params.width, rows, has_weights_ ? weights : nullptr, count,
              frame.output<float>() + bag * params.width});
     }
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::PoolBags{.count = params.bags * params.width,
+                               .output = frame.output<float>(),
+                               .op = op_,
+                               .table = frame.input<float>(kTable),
+                               .table_rows = params.table_rows,
+                               .width = params.width,
+                               .ids = {frame.input(kIds), wide_ids_},
+                               .id_count = params.ids,
+                               .starts = {frame.input(kStarts), wide_bounds_},
+                               .ends = {has_ends_ ? frame.input(kEnds) : nullptr, wide_bounds_},
+                               .weights = has_weights_ ? frame.input<float>(kWeights) : nullptr,
+                               .wraps = wraps_,
+                               .has_padding = padding_.has_value(),
+                               .padding = padding_.value_or(0),
+                               .report = frame.reporter()});
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/core/broadcast.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/op_table.h"
 
 namespace stator::ops {
@@ -31,8 +32,8 @@ Epilogue::Epilogue(OpSpec& spec)
     const Node& node = (*graph)->nodes().front();
     ElementwiseProgram::Instruction function = ElementwiseOp::InstructionOf(node, kernels);
     activation_.function = function.function;
-    activation_.alpha = function.alpha;
-    activation_.beta = function.beta;
+    activation_.alpha = function.meaning.alpha;
+    activation_.beta = function.meaning.beta;
     function.operands = {result};
     second_pass_.AddInstruction(function);
     parts.emplace_back(OpLabel(node.type));
@@ -54,6 +55,8 @@ absl::Status Epilogue::InferShapes(const Shape& product, ShapeContext& context) 
 
 void Epilogue::Configure(const Shape& product, bool kernel_adds_residual, BindContext& context,
                          Binding& binding) const {
+  binding.count = context.output().elements();
+  binding.columns = product.rank() == 0 ? 1 : product[-1];
   binding.second_pass =
       has_residual_ && !(kernel_adds_residual && context.shape(kResidualInput).Is(product));
   if (!binding.second_pass) return;
@@ -69,6 +72,26 @@ void Epilogue::RunSecondPass(const Binding& binding, Frame& frame) const {
                                              frame.input(kResidualInput), &activation_.low,
                                              &activation_.high};
   second_pass_.Run(binding.program, inputs.data(), frame.output(), frame);
+}
+
+void Epilogue::Enqueue(const Binding& binding, const GpuFrame& frame) const {
+  if (detail_.empty()) return;
+  const Target target = Begin(binding, frame);
+  gpu::Finish finish = {.count = binding.count,
+                        .output = frame.output<float>(),
+                        .product = {target.output},
+                        .residual = {target.residual},
+                        .bias = target.bias,
+                        .columns = binding.columns,
+                        .low = activation_.low,
+                        .high = activation_.high,
+                        .has_function = activation_.function != nullptr,
+                        .function = second_pass_.instructions().back().meaning};
+  if (binding.second_pass) {
+    finish.product = second_pass_.GpuInput(binding.program, 0, target.output);
+    finish.residual = second_pass_.GpuInput(binding.program, 1, frame.input(kResidualInput));
+  }
+  frame.Launch(finish);
 }
 
 }  // namespace stator::ops

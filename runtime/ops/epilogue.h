@@ -23,6 +23,8 @@ class Epilogue {
   struct Binding {
     bool second_pass = false;
     size_t product_offset = 0;
+    int64_t count = 0;    // Of the output.
+    int64_t columns = 0;  // Of the product.
     ElementwiseProgram::Binding program;
   };
 
@@ -54,6 +56,9 @@ class Epilogue {
   void End(const Binding& binding, Frame& frame) const {
     if (binding.second_pass) RunSecondPass(binding, frame);
   }
+
+  // On a GPU the product goes to Begin().output bare, and this applies all the rest.
+  void Enqueue(const Binding& binding, const GpuFrame& frame) const;
 
   const std::string& detail() const { return detail_; }
 

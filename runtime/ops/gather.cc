@@ -1,6 +1,7 @@
 // Look-ups along one axis. Every index is checked, and a bad one fails only its own request.
 #include "runtime/core/strings.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/indices.h"
 
 namespace stator::ops {
@@ -73,6 +74,19 @@ class Gather final : public GatherBase<Gather> {
     if (!wraps_ && !CheckNoneIsNegative(frame, wide_, params.index_count)) return;
     int64_t bad_index = 0;
     if (!gather_(params, bad_index)) frame.Fail(BadIndex(bad_index, params.table_split.length));
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    const auto [outer, length, inner_bytes] = params.table_split;
+    const int64_t inner = inner_bytes / element_size_;
+    frame.Launch(gpu::GatherPieces<gpu::AxisLocator>{
+        .count = outer * params.index_count * inner,
+        .table = frame.input(0),
+        .output = frame.output(),
+        .element_size = static_cast<int>(element_size_),
+        .piece_elements = inner,
+        .locate = {{frame.input(1), wide_}, params.index_count, length, wraps_},
+        .report = frame.reporter()});
   }
 
  private:

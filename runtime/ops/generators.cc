@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -45,9 +46,14 @@ class ShapeOf final : public KernelOp<ShapeOf> {
 template <class T>
 class Range final : public KernelOp<Range<T>> {
  public:
-  using Params = int64_t;  // The count.
+  struct Params {
+    int64_t count;
+    T start;
+    T delta;
+  };
 
-  explicit Range(OpSpec& spec) : KernelOp<Range>({.bind_reads = InputSet::All()}) {
+  explicit Range(OpSpec& spec)
+      : KernelOp<Range>({.bind_reads = InputSet::All()}), dtype_(spec.dtype(0)) {
     for (const int i : {0, 1, 2}) spec.ExpectDType(i, spec.dtype(0));
   }
 
@@ -73,16 +79,24 @@ class Range final : public KernelOp<Range<T>> {
     return absl::OkStatus();
   }
 
-  static void Configure(BindContext& context, Params& count) { count = context.output()[0]; }
+  static void Configure(BindContext& context, Params& params) {
+    params = {context.output()[0], context.input(0).as<T>()[0], context.input(2).as<T>()[0]};
+  }
 
-  static void Run(Params count, Frame& frame) {
-    const T start = *frame.input<T>(0);
-    const T delta = *frame.input<T>(2);
+  static void Run(Params params, Frame& frame) {
     T* output = frame.output<T>();
-    for (int64_t i = 0; i < count; ++i) {
-      output[i] = kernels::Plus(start, kernels::Times(static_cast<T>(i), delta));
+    for (int64_t i = 0; i < params.count; ++i) {
+      output[i] = kernels::Plus(params.start, kernels::Times(static_cast<T>(i), params.delta));
     }
   }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::Range{params.count, frame.output(), dtype_, gpu::ToBits(params.start),
+                            gpu::ToBits(params.delta)});
+  }
+
+ private:
+  DType dtype_;
 };
 
 // Counts during bind, which therefore happens in mid-run when the input is the request's data.

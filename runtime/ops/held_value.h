@@ -39,10 +39,10 @@ class HeldValue {
     if (const size_t needed = view_.bytes + value.bytes; needed > buffer_.size()) {
       STATOR_ASSIGN_OR_RETURN(Buffer larger,
                               memory.Allocate(std::max({needed, 2 * buffer_.size(), kPageBytes})));
-      memory.device().Copy(buffer_.data(), larger.data(), view_.bytes);
+      std::copy_n(buffer_.data(), view_.bytes, larger.data());
       buffer_ = std::move(larger);
     }
-    memory.device().Copy(value.data, buffer_.data() + view_.bytes, value.bytes);
+    std::ranges::copy(value.as<std::byte>(), buffer_.data() + view_.bytes);
     view_.bytes += value.bytes;
     view_.data = buffer_.data();
     return absl::OkStatus();

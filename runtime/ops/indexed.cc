@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/indices.h"
 
 namespace stator::ops {
@@ -64,6 +65,10 @@ class ElementLocator {
     }
     frame.Fail(BadIndex(index, params.table.length));
     return -1;
+  }
+
+  gpu::ElementLocator OnGpu(const Params& params, const Frame& frame) const {
+    return {{frame.input(1), wide_}, params.table, params.others, wraps_};
   }
 
  private:
@@ -133,6 +138,13 @@ class TupleLocator {
     return place;
   }
 
+  static gpu::TupleLocator OnGpu(const Params& params, const Frame& frame) {
+    gpu::TupleLocator locator = {frame.input<int64_t>(1), params.pieces_per_batch,
+                                 params.indexed.rank()};
+    std::ranges::copy(params.indexed.dims(), locator.sizes);
+    return locator;
+  }
+
  private:
   int batch_rank_;
 };
@@ -178,6 +190,13 @@ class GatherPieces final : public IndexedOp<GatherPieces<Locator>, Locator> {
                   frame.input<std::byte>(0) + place * bytes, bytes);
     }
   }
+
+  void Enqueue(const typename Locator::Params& params, const GpuFrame& frame) const {
+    const auto locator = this->locator_.OnGpu(params, frame);
+    frame.Launch(gpu::GatherPieces<std::decay_t<decltype(locator)>>{
+        params.pieces * params.piece_elements, frame.input(0), frame.output(),
+        static_cast<int>(this->element_size_), params.piece_elements, locator, frame.reporter()});
+  }
 };
 
 // Input 2 holds the pieces. Of several for one place, the last wins unless they are combined.
@@ -194,6 +213,9 @@ class ScatterPieces final : public IndexedOp<ScatterPieces<Locator>, Locator> {
     if (const int how = spec.Choice("reduction", {"none", "add", "mul", "max", "min"}); how > 0) {
       const kernels::MapOp op = std::array{kAdd, kMul, kMax, kMin}[how - 1];
       combine_ = spec.ExpectKernel(spec.kernels().find_map(op, spec.dtype(0)));
+      gpu_pass_.reset();
+      if (op == kAdd && spec.dtype(0) == DType::kF32) gpu_pass_ = gpu::ScatterPass::kAddFloats;
+      if (op == kAdd && spec.dtype(0) == DType::kI64) gpu_pass_ = gpu::ScatterPass::kAddIntegers;
     }
   }
 
@@ -208,6 +230,9 @@ class ScatterPieces final : public IndexedOp<ScatterPieces<Locator>, Locator> {
   void Configure(BindContext& context, Params& params) const {
     this->locator_.Configure(context, params);
     params.table_bytes = context.output_bytes();
+    if (context.gpu() != nullptr && gpu_pass_ == gpu::ScatterPass::kClaim) {
+      context.ReserveScratch(static_cast<double>(Places(params)) * sizeof(int64_t));
+    }
   }
 
   void Run(const Params& params, Frame& frame) const {
@@ -226,8 +251,40 @@ class ScatterPieces final : public IndexedOp<ScatterPieces<Locator>, Locator> {
     }
   }
 
+  bool CanEnqueue() const { return gpu_pass_.has_value(); }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    const auto size = static_cast<int>(this->element_size_);
+    gpu::StridedCopy copy = {Places(params) * params.piece_elements, frame.input(0), frame.output(),
+                             size};
+    copy.layout.Append(copy.count, 1);
+    frame.Launch(copy);
+    const auto locator = this->locator_.OnGpu(params, frame);
+    gpu::ScatterPieces<std::decay_t<decltype(locator)>> scatter = {
+        params.pieces * params.piece_elements,
+        frame.input(2),
+        frame.output(),
+        size,
+        params.piece_elements,
+        locator,
+        frame.reporter(),
+        *gpu_pass_,
+        frame.scratch<int64_t>()};
+    if (scatter.pass == gpu::ScatterPass::kClaim) {
+      frame.Launch(gpu::Zero{Places(params), scatter.claims, sizeof(int64_t)});
+      frame.Launch(scatter);
+      scatter.pass = gpu::ScatterPass::kWrite;
+    }
+    frame.Launch(scatter);
+  }
+
  private:
+  int64_t Places(const Params& params) const {
+    return static_cast<int64_t>(params.table_bytes / this->element_size_) / params.piece_elements;
+  }
+
   kernels::MapFn combine_ = nullptr;
+  std::optional<gpu::ScatterPass> gpu_pass_ = gpu::ScatterPass::kClaim;
 };
 
 }  // namespace

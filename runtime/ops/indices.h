@@ -13,6 +13,11 @@ inline absl::Status BadIndex(int64_t index, int64_t length) {
   return Invalid("index ", index, " is outside an axis of size ", length);
 }
 
+inline absl::Status BadBag(int64_t bag, int64_t start, int64_t end, int64_t ids) {
+  return Invalid("bag ", bag, " spans ", start, " to ", end, " of ", ids,
+                 " ids; offsets must rise from 0 and stay within them");
+}
+
 // `wide` indices are INT64, and the others INT32.
 inline int64_t IndexAt(const void* indices, bool wide, int64_t i) {
   return wide ? static_cast<const int64_t*>(indices)[i] : static_cast<const int32_t*>(indices)[i];

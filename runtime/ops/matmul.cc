@@ -3,6 +3,7 @@
 
 #include "runtime/ops/epilogue.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_product.h"
 #include "runtime/ops/product_shape.h"
 
 namespace stator::ops {
@@ -18,6 +19,7 @@ class MatMul final : public KernelOp<MatMul> {
     size_t packed_offset;
     int64_t packed_floats;  // For each lane.
     Epilogue::Binding epilogue;
+    GpuProduct on_gpu;
   };
 
   explicit MatMul(OpSpec& spec)
@@ -53,6 +55,10 @@ class MatMul final : public KernelOp<MatMul> {
 
   void Configure(BindContext& context, Params& params) const {
     shape_.Measure(context, params);
+    Shape product;
+    shape_.Infer(context, product).IgnoreError();
+    epilogue_.Configure(product, true, context, params.epilogue);
+    if (context.gpu() != nullptr) return ConfigureForGpu(context, params);
     params.lanes = context.LanesFor(static_cast<double>(params.batches * params.m * params.n) *
                                     static_cast<double>(params.k));
     params.packs_b = packed_b_ == nullptr && params.n > 1;
@@ -62,9 +68,6 @@ class MatMul final : public KernelOp<MatMul> {
           context.ReserveScratch(static_cast<double>(params.packed_floats) * sizeof(float) *
                                  (params.batches > 1 ? params.lanes : 1));
     }
-    Shape product;
-    shape_.Infer(context, product).IgnoreError();
-    epilogue_.Configure(product, true, context, params.epilogue);
   }
 
   void Run(const Params& params, Frame& frame) const {
@@ -90,7 +93,30 @@ class MatMul final : public KernelOp<MatMul> {
     epilogue_.End(params.epilogue, frame);
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    params.on_gpu.Enqueue(frame.input<float>(0), frame.input<float>(kWeightsInput),
+                          epilogue_.Begin(params.epilogue, frame).output, frame);
+    epilogue_.Enqueue(params.epilogue, frame);
+  }
+
  private:
+  void ConfigureForGpu(BindContext& context, Params& params) const {
+    const ProductSizes& sizes = params;
+    const auto matrices = [&](kernels::MatrixView view, const kernels::StridedLayout& chosen,
+                              int64_t elements) {
+      GpuProduct::Matrices result = {view.row_stride, view.column_stride};
+      for (int axis = 0; sizes.batches > 1 && axis < chosen.rank; ++axis) {
+        result.batches.Append(chosen.sizes[axis], chosen.strides[axis] * elements);
+      }
+      return result;
+    };
+    params.on_gpu.Configure(
+        {sizes.batches, sizes.m, sizes.n, sizes.k},
+        matrices({nullptr, sizes.k}, sizes.a_batches, sizes.m * sizes.k),
+        matrices(ViewOfB(nullptr, sizes.k, sizes.n), sizes.b_batches, sizes.k * sizes.n),
+        GpuProduct::Dense(sizes.batches, sizes.m, sizes.n), context);
+  }
+
   kernels::MatrixView ViewOfB(const float* data, int64_t k, int64_t n) const {
     return shape_.transpose_b ? kernels::MatrixView{data, 1, k} : kernels::MatrixView{data, n, 1};
   }

@@ -1,5 +1,6 @@
 // FP32 softmax and layer normalisation.
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -45,7 +46,8 @@ class Softmax final : public AlongAxis<Softmax> {
 
   Softmax(OpSpec& spec, bool logarithm)
       : AlongAxis(spec, spec.Flag("stator.flatten")),
-        softmax_(logarithm ? spec.kernels().norm.log_softmax : spec.kernels().norm.softmax) {}
+        softmax_(logarithm ? spec.kernels().norm.log_softmax : spec.kernels().norm.softmax),
+        logarithm_(logarithm) {}
 
   void Configure(BindContext& context, Params& params) const { params = Split(context.shape(0)); }
 
@@ -53,8 +55,13 @@ class Softmax final : public AlongAxis<Softmax> {
     softmax_(params, frame.input<float>(0), frame.output<float>());
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::Softmax{params, frame.input<float>(0), frame.output<float>(), logarithm_});
+  }
+
  private:
   kernels::SoftmaxFn softmax_;
+  bool logarithm_;
 };
 
 // The optional scale and bias have one element for each that is normalised together.
@@ -91,6 +98,12 @@ class LayerNorm final : public AlongAxis<LayerNorm> {
                 .rows = params.outer,
                 .length = params.length,
                 .epsilon = epsilon_});
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::LayerNorm{params, frame.input<float>(0), frame.output<float>(),
+                                has_scale_ ? frame.input<float>(1) : nullptr,
+                                has_bias_ ? frame.input<float>(2) : nullptr, epsilon_});
   }
 
  private:

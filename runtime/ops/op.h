@@ -50,6 +50,7 @@ struct OpState {
 };
 
 using StepFn = void (*)(OpState&, Frame&);
+using GpuStepFn = void (*)(const OpState&, const GpuFrame&);
 
 // One node's operator, with its attributes read and its kernels chosen. Immutable once prepared,
 // and then shared by all threads.
@@ -85,6 +86,8 @@ class Op {
 
   // Not called when all outputs are empty.
   virtual StepFn step() const = 0;
+  // The same for a GPU, where Prepare() is left out. Null if it has no kernel for this node.
+  virtual GpuStepFn gpu_step() const { return nullptr; }
 
   // What was fused into the node, for people to read.
   virtual std::string Detail() const { return ""; }
@@ -97,9 +100,12 @@ class Op {
 
 // The usual operator. `Self` provides
 //   struct Params;
-//   void Configure(BindContext&, Params&) const;  // After the shape rule, unless outputs are
-//   empty. void Run(const Params&, Frame&) const;
-// and, if its parameters need memory, `void Initialize(Params&) const`.
+//   void Configure(BindContext&, Params&) const;  // After the shape rule, for outputs not empty.
+//   void Run(const Params&, Frame&) const;
+// and, as it needs them,
+//   void Initialize(Params&) const;  // If its parameters need memory.
+//   void Enqueue(const Params&, const GpuFrame&) const;  // If it runs on a GPU.
+//   bool CanEnqueue() const;  // If it does so only for some types or attributes.
 template <class Self>
 class KernelOp : public Op {
  public:
@@ -125,6 +131,19 @@ class KernelOp : public Op {
       const auto& own = static_cast<const State&>(state);
       own.op->Run(own.params, frame);
     };
+  }
+
+  GpuStepFn gpu_step() const final {
+    if constexpr (requires(const Self& self) { self.CanEnqueue(); }) {
+      if (!static_cast<const Self*>(this)->CanEnqueue()) return nullptr;
+    }
+    if constexpr (requires { &Self::Enqueue; }) {
+      return [](const OpState& state, const GpuFrame& frame) {
+        const auto& own = static_cast<const State&>(state);
+        own.op->Enqueue(own.params, frame);
+      };
+    }
+    return nullptr;
   }
 
  protected:

@@ -1,8 +1,10 @@
 // Padding and cropping. Inputs: the tensor, the amounts, the value to fill with, the axes.
 #include <cstring>
 
+#include "kernels/common/padding.h"
 #include "runtime/ops/axis_set.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -19,6 +21,7 @@ class Pad final : public KernelOp<Pad> {
   };
   struct Params {
     std::array<Axis, kMaxRank> axes;
+    int rank;
     int last;  // No axis after this one changes.
     bool input_is_empty;
     int64_t bytes;
@@ -68,6 +71,7 @@ class Pad final : public KernelOp<Pad> {
     const Amounts amounts = *ReadAmounts(context);
     const auto input_strides = context.shape(0).Strides();
     const auto output_strides = context.output().Strides();
+    params.rank = context.output().rank();
     params.last = -1;
     params.input_is_empty = context.input(0).bytes == 0;
     params.bytes = static_cast<int64_t>(context.output_bytes());
@@ -94,8 +98,24 @@ class Pad final : public KernelOp<Pad> {
     }
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    gpu::Pad kernel = {.count = params.bytes / element_size_,
+                       .input = frame.input(0),
+                       .output = frame.output(),
+                       .value = frame.input(2),
+                       .element_size = static_cast<int>(element_size_),
+                       .mode = mode_,
+                       .rank = params.rank};
+    for (int i = 0; i < params.rank; ++i) {
+      const Axis& axis = params.axes[i];
+      kernel.axes[i] = {axis.before + axis.kept + axis.after, axis.before, axis.kept, axis.cropped,
+                        axis.input_stride / element_size_};
+    }
+    frame.Launch(kernel);
+  }
+
  private:
-  enum class Mode : uint8_t { kConstant, kEdge, kReflect, kWrap };
+  using Mode = kernels::PadMode;
 
   struct Amounts {
     Shape before;
@@ -115,13 +135,6 @@ class Pad final : public KernelOp<Pad> {
       amounts.after.Set(axis, pads[count + i]);
     }
     return amounts;
-  }
-
-  // The position within [0, length) that `position`, which lies outside, repeats.
-  int64_t Source(int64_t position, int64_t length) const {
-    if (mode_ == Mode::kEdge || length == 1) return std::clamp<int64_t>(position, 0, length - 1);
-    if (mode_ == Mode::kWrap) return kernels::Modulo(position, length);
-    return length - 1 - std::abs(kernels::Modulo(position, 2 * (length - 1)) - (length - 1));
   }
 
   void Fill(const void* value, std::byte* to, int64_t bytes) const {
@@ -152,7 +165,8 @@ class Pad final : public KernelOp<Pad> {
     }
     for (int64_t margin = 0; margin < axis.before + axis.after; ++margin) {
       const int64_t i = margin - axis.before + (margin < axis.before ? 0 : axis.kept);
-      std::memcpy(middle + i * stride, middle + Source(i, axis.kept) * stride, stride);
+      std::memcpy(middle + i * stride,
+                  middle + kernels::RepeatedPosition(mode_, i, axis.kept) * stride, stride);
     }
   }
 

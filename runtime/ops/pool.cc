@@ -1,5 +1,6 @@
 // Max and average pooling, channels last.
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 #include "runtime/ops/window_attributes.h"
 
 namespace stator::ops {
@@ -16,6 +17,7 @@ class Pool final : public KernelOp<Pool> {
 
   Pool(OpSpec& spec, WindowOp op)
       : window_(spec, WindowAttributes::Use::kPooling),
+        op_(op),
         pool_(spec.kernels().window.find_channelwise(op)) {
     spec.ExpectDType(0, DType::kF32);
   }
@@ -38,8 +40,14 @@ class Pool final : public KernelOp<Pool> {
     pool_({params.window, frame.input<float>(0), frame.output<float>()}, 0, params.rows);
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::Pool{params.rows * params.window.x.output * params.window.channels,
+                           frame.input<float>(0), frame.output<float>(), params.window, op_});
+  }
+
  private:
   WindowAttributes window_;
+  WindowOp op_;
   kernels::WindowKernels::ChannelwiseFn pool_;
 };
 

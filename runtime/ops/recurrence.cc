@@ -40,8 +40,9 @@ class Recurrence final : public KernelOp<Recurrence> {
     }
     for (const Node& node : spec.Required<std::shared_ptr<Graph>>("activations")->nodes()) {
       const auto function = ElementwiseOp::InstructionOf(node, spec.kernels());
-      activations_.push_back(
-          {.function = function.function, .alpha = function.alpha, .beta = function.beta});
+      activations_.push_back({.function = function.function,
+                              .alpha = function.meaning.alpha,
+                              .beta = function.meaning.beta});
     }
   }
 

@@ -1,6 +1,7 @@
 // Reductions over any set of axes, and running totals along one.
 #include "runtime/ops/axis_set.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -35,7 +36,8 @@ class Reduce final : public KernelOp<Reduce> {
   Reduce(OpSpec& spec, ReduceOp op)
       : KernelOp({.bind_reads = InputSet::Only(1)}),
         reduce_(spec.ExpectKernel(spec.kernels().find_reduce(op, spec.dtype(0)))),
-        element_size_(ElementSize(spec.dtype(0))),
+        op_(op),
+        dtype_(spec.dtype(0)),
         keep_dims_(spec.Flag("keepdims", true)),
         none_means_none_(spec.Flag("noop_with_empty_axes")) {
     spec.ExpectPlain(0);
@@ -70,25 +72,34 @@ class Reduce final : public KernelOp<Reduce> {
       Pass& pass = params.passes[params.pass_count++];
       pass.split = {shape.Product(0, begin).bits(), shape.Product(begin, end).bits(), inner};
       if (axes.CountBelow(begin) > 0) {
-        pass.scratch_offset =
-            context.ReserveScratch(static_cast<double>(pass.split.outer * inner * element_size_));
+        pass.scratch_offset = context.ReserveScratch(
+            static_cast<double>(pass.split.outer * inner * ElementSize(dtype_)));
       }
       end = begin;
     }
     if (params.pass_count == 0) params.passes[params.pass_count++].split = {1, 1, inner};
   }
 
-  void Run(const Params& params, Frame& frame) const {
+  void Run(const Params& params, Frame& frame) const { ForEachPass(params, frame, reduce_); }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    ForEachPass(params, frame, [&](const kernels::AxisSplit& split, const void* from, void* to) {
+      frame.Launch(gpu::Reduce{split, from, to, dtype_, op_});
+    });
+  }
+
+ private:
+  template <class Visitor>
+  static void ForEachPass(const Params& params, const Frame& frame, Visitor visit) {
     const void* from = frame.input(0);
     for (int i = 0; i < params.pass_count; ++i) {
       const Pass& pass = params.passes[i];
       void* to = i + 1 == params.pass_count ? frame.output() : frame.scratch(pass.scratch_offset);
-      if (pass.split.outer != 0) reduce_(pass.split, from, to);
+      if (pass.split.outer != 0) visit(pass.split, from, to);
       from = to;
     }
   }
 
- private:
   absl::StatusOr<AxisSet> Axes(const ShapeContext& context) const {
     const int rank = context.shape(0).rank();
     if (context.has_input(1) && context.ints(1).size() > 0)
@@ -97,7 +108,8 @@ class Reduce final : public KernelOp<Reduce> {
   }
 
   kernels::ReduceFn reduce_;
-  size_t element_size_;
+  ReduceOp op_;
+  DType dtype_;
   bool keep_dims_;
   bool none_means_none_;
 };
@@ -108,6 +120,8 @@ class ArgReduce final : public KernelOp<ArgReduce> {
 
   ArgReduce(OpSpec& spec, ReduceOp op)
       : reduce_(spec.ExpectKernel(spec.kernels().find_arg_reduce(op, spec.dtype(0)))),
+        op_(op),
+        dtype_(spec.dtype(0)),
         axis_(spec.Int("axis", 0)),
         keep_dims_(spec.Flag("keepdims", true)),
         last_(spec.Flag("select_last_index")) {
@@ -136,6 +150,11 @@ class ArgReduce final : public KernelOp<ArgReduce> {
     reduce_(params, last_, frame.input(0), frame.output<int64_t>());
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(
+        gpu::ArgReduce{params, frame.input(0), frame.output<int64_t>(), dtype_, op_, last_});
+  }
+
  private:
   AxisSet Axes(const Shape& shape) const {
     AxisSet axes;
@@ -144,6 +163,8 @@ class ArgReduce final : public KernelOp<ArgReduce> {
   }
 
   kernels::ArgReduceFn reduce_;
+  ReduceOp op_;
+  DType dtype_;
   int64_t axis_;
   bool keep_dims_;
   bool last_;
@@ -157,6 +178,8 @@ class Cumulate final : public KernelOp<Cumulate> {
   Cumulate(OpSpec& spec, ReduceOp op)
       : KernelOp({.bind_reads = InputSet::Only(1)}),
         cumulate_(spec.ExpectKernel(spec.kernels().find_cumulate(op, spec.dtype(0)))),
+        op_(op),
+        dtype_(spec.dtype(0)),
         exclusive_(spec.Flag("exclusive")),
         reverse_(spec.Flag("reverse")) {
     spec.ExpectPlain(0);
@@ -182,12 +205,19 @@ class Cumulate final : public KernelOp<Cumulate> {
     cumulate_(params, frame.input(0), frame.output());
   }
 
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::Cumulate{params.split.outer * params.split.inner, params, frame.input(0),
+                               frame.output(), dtype_, op_});
+  }
+
  private:
   static absl::StatusOr<int> Axis(const ShapeContext& context) {
     return ResolveAxis(context.ints(1)[0].bits(), context.shape(0).rank());
   }
 
   kernels::CumulateFn cumulate_;
+  ReduceOp op_;
+  DType dtype_;
   bool exclusive_;
   bool reverse_;
 };

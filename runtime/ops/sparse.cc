@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -65,6 +66,12 @@ class FlattenIndices final : public KernelOp<FlattenIndices> {
     frame.Fail(Invalid("entry ", outside, " at (", place, ") is outside the shape ", shape));
   }
 
+  static void Enqueue(Params params, const GpuFrame& frame) {
+    params.indices = frame.input<int64_t>(0);
+    params.keys = frame.output<int64_t>();
+    frame.Launch(gpu::Flatten{params.entries, params, frame.reporter()});
+  }
+
  private:
   kernels::FlattenIndicesFn flatten_;
 };
@@ -75,14 +82,14 @@ class Coalesce final : public KernelOp<Coalesce> {
   struct Params {
     int64_t entries;
     int64_t width;
+    size_t sort_offset;  // This and the next are for a GPU.
+    size_t sort_bytes;
   };
 
   explicit Coalesce(OpSpec& spec)
-      : add_(spec.ExpectKernel(
-            spec.kernels().find_map(
-                spec.dtype(1) == DType::kBool ? kernels::MapOp::kOr : kernels::MapOp::kAdd,
-                spec.dtype(1)),
-            1)),
+      : sum_{spec.dtype(1) == DType::kBool ? kernels::MapOp::kOr : kernels::MapOp::kAdd,
+             spec.dtype(1)},
+        add_(spec.ExpectKernel(spec.kernels().find_map(sum_.op, sum_.type), 1)),
         element_size_(static_cast<int64_t>(ElementSize(spec.dtype(1)))) {
     spec.SetOutputType(spec.type(1), 1);
   }
@@ -97,7 +104,13 @@ class Coalesce final : public KernelOp<Coalesce> {
   static void Configure(BindContext& context, Params& params) {
     const Shape& values = context.shape(1);
     params = {values[0], values.Product(1, values.rank()).bits()};
-    context.ReserveScratch(static_cast<double>(params.entries) * sizeof(Entry));
+    if (context.gpu() == nullptr) {
+      context.ReserveScratch(static_cast<double>(params.entries) * sizeof(Entry));
+    } else if (params.entries > 0) {
+      context.ReserveScratch(static_cast<double>(params.entries) * 3 * sizeof(int64_t));
+      params.sort_bytes = context.gpu()->SortScratchBytes(params.entries);
+      params.sort_offset = context.ReserveScratch(static_cast<double>(params.sort_bytes));
+    }
   }
 
   void Run(const Params& params, Frame& frame) const {
@@ -127,6 +140,34 @@ class Coalesce final : public KernelOp<Coalesce> {
     *frame.output<int64_t>(2) = count;
   }
 
+  bool CanEnqueue() const { return sum_.is_supported(); }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    const int64_t entries = params.entries;
+    auto* keys = frame.scratch<int64_t>();
+    int64_t* sources = keys + entries;
+    int64_t* ranks = sources + entries;  // At first, the entries' numbers.
+    if (entries > 0) {
+      const gpu::Scratch scratch = {frame.scratch(params.sort_offset), params.sort_bytes};
+      frame.Launch(gpu::Range{.count = entries, .output = ranks, .delta = 1});
+      frame.stream().Sort({entries, frame.input<int64_t>(0), ranks, keys, sources, scratch});
+      frame.Launch(gpu::MarkFirsts{entries, keys, ranks});
+      frame.stream().Accumulate({entries, ranks, scratch});
+    }
+    frame.Launch(gpu::MergeEntries{.count = std::max({entries * params.width, entries, int64_t{1}}),
+                                   .entries = entries,
+                                   .width = params.width,
+                                   .keys = keys,
+                                   .sources = sources,
+                                   .ranks = ranks,
+                                   .values = frame.input(1),
+                                   .element_size = static_cast<int>(element_size_),
+                                   .add = sum_,
+                                   .merged_keys = frame.output<int64_t>(0),
+                                   .merged_values = frame.output(1),
+                                   .merged_count = frame.output<int64_t>(2)});
+  }
+
  private:
   struct Entry {
     int64_t key;
@@ -135,6 +176,7 @@ class Coalesce final : public KernelOp<Coalesce> {
     friend auto operator<=>(const Entry&, const Entry&) = default;
   };
 
+  gpu::Function sum_;
   kernels::MapFn add_;
   int64_t element_size_;
 };
@@ -171,15 +213,25 @@ class SparseMatMul final : public KernelOp<SparseMatMul> {
               .columns = context.output()[1]};
   }
 
-  void Run(Params params, Frame& frame) const {
+  void Run(const Params& params, Frame& frame) const {
+    if (!multiply_(Located(params, frame))) frame.Fail(Invalid("an entry lies outside the matrix"));
+  }
+
+  static void Enqueue(const Params& params, const GpuFrame& frame) {
+    frame.Launch(gpu::Zero{params.rows * params.columns, frame.output()});
+    frame.Launch(gpu::AddSparseProduct{params.entries * params.columns, Located(params, frame),
+                                       frame.reporter()});
+  }
+
+ private:
+  static Params Located(Params params, const Frame& frame) {
     params.keys = frame.input<int64_t>(0);
     params.values = frame.input<float>(1);
     params.dense = frame.input<float>(3);
     params.output = frame.output<float>();
-    if (!multiply_(params)) frame.Fail(Invalid("an entry lies outside the matrix"));
+    return params;
   }
 
- private:
   bool (*multiply_)(const kernels::SparseProduct&);
 };
 

@@ -2,6 +2,7 @@
 #include "runtime/core/broadcast.h"
 #include "runtime/ops/axis_set.h"
 #include "runtime/ops/factories.h"
+#include "runtime/ops/gpu_frame.h"
 
 namespace stator::ops {
 namespace {
@@ -31,6 +32,12 @@ class StridedOp : public KernelOp<Self> {
   void Run(const Params& params, Frame& frame) const {
     copy_(params.read.layout, frame.input<std::byte>(0) + params.read.first * element_size_,
           frame.output(), 0, params.count);
+  }
+
+  void Enqueue(const Params& params, const GpuFrame& frame) const {
+    frame.Launch(gpu::StridedCopy{
+        params.count, frame.input<std::byte>(0) + params.read.first * element_size_, frame.output(),
+        static_cast<int>(element_size_), params.read.layout});
   }
 
  protected:

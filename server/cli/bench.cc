@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <future>
 #include <numeric>
 #include <utility>
 
@@ -16,6 +17,7 @@ struct Timings {
   double mean_us = 0;
   double p50_us = 0;
   double p99_us = 0;
+  double requests_per_second = 0;
   std::vector<double> step_us;  // The mean of each step.
 };
 
@@ -59,12 +61,15 @@ absl::StatusOr<Timings> Measure(LocalModel& model, const std::vector<LocalReques
 
   std::vector<int64_t> samples(iterations);
   auto next = requests.begin();
+  const int64_t started = NowNanos();
   for (int64_t& sample : samples) {
     STATOR_RETURN_IF_ERROR(model.Run(*next));
     sample = model.total_nanos();
     if (++next == requests.end()) next = requests.begin();
   }
 
+  timings.requests_per_second =
+      1e6 * static_cast<double>(iterations) / Micros(NowNanos() - started);
   const auto mean = [&](int64_t nanos) { return Micros(nanos) / static_cast<double>(iterations); };
   timings.mean_us = mean(std::accumulate(samples.begin(), samples.end(), int64_t{0}));
   timings.p50_us = Micros(Percentile(samples, 50));
@@ -75,10 +80,31 @@ absl::StatusOr<Timings> Measure(LocalModel& model, const std::vector<LocalReques
   return timings;
 }
 
+// Each worker has a runtime of its own on the one module. The times are the first's, and the rate
+// is the slowest's for each, so that one which ran partly alone gains nothing by it.
+absl::StatusOr<Timings> MeasureWorkers(LocalModel& model, const std::vector<LocalRequest>& requests,
+                                       const BenchOptions& options) {
+  std::vector<std::future<absl::StatusOr<Timings>>> others;
+  for (int worker = 1; worker < options.workers; ++worker) {
+    others.push_back(std::async(std::launch::async, [&, twin = model.Twin(options.model)] {
+      return Measure(*twin, requests, options.iterations);
+    }));
+  }
+  STATOR_ASSIGN_OR_RETURN(Timings timings, Measure(model, requests, options.iterations));
+  for (auto& other : others) {
+    STATOR_ASSIGN_OR_RETURN(const Timings theirs, other.get());
+    timings.requests_per_second = std::min(timings.requests_per_second, theirs.requests_per_second);
+  }
+  timings.requests_per_second *= options.workers;
+  return timings;
+}
+
 Json ToJson(const Timings& timings, const Module& module, bool profile) {
   Json json = {{"iterations", timings.iterations}, {"load_ms", timings.load_ms},
                {"first_us", timings.first_us},     {"mean_us", timings.mean_us},
                {"p50_us", timings.p50_us},         {"p99_us", timings.p99_us}};
+  json["requests_per_second"] = timings.requests_per_second;
+  json["device"] = module.device().name();
   if (!profile) return json;
   Json& steps = json["steps"] = Json::array();
   for (size_t i = 0; i < module.step_count(); ++i) {
@@ -94,6 +120,8 @@ void PrintText(const Timings& timings, const Module& module, bool profile, std::
       "p50    %12.2f us\np99    %12.2f us\n",
       timings.load_ms, timings.first_us, timings.mean_us, timings.iterations, timings.p50_us,
       timings.p99_us);
+  out << absl::StrFormat("rate   %12.0f requests a second on %s\n", timings.requests_per_second,
+                         std::string(module.device().name()));
   if (!profile) return;
   out << absl::StrFormat("\n%12s %7s  %-20s %s\n", "mean us", "share", "op", "step");
   for (size_t i = 0; i < module.step_count(); ++i) {
@@ -110,7 +138,8 @@ absl::Status Bench(const BenchOptions& options, std::ostream& out) {
   STATOR_ASSIGN_OR_RETURN(const auto model, LocalModel::Load(options.model));
   const int64_t load_nanos = NowNanos() - started;
   STATOR_ASSIGN_OR_RETURN(const auto requests, MakeRequests(options, *model));
-  STATOR_ASSIGN_OR_RETURN(Timings timings, Measure(*model, requests, options.iterations));
+  model->TimeSteps(options.profile);
+  STATOR_ASSIGN_OR_RETURN(Timings timings, MeasureWorkers(*model, requests, options));
   timings.load_ms = Micros(load_nanos) / 1e3;
   if (options.json) {
     PrintJson(ToJson(timings, model->module(), options.profile), out);

@@ -17,8 +17,14 @@
 
 namespace stator {
 
+struct DeviceOptions {
+  DeviceChoice choice;
+  GpuOptions gpu;
+};
+
 struct ServeOptions {
   ManagerOptions models;
+  DeviceOptions devices;
   FrontendOptions frontends;
   bool allow_metrics = true;
   std::optional<std::string> metrics_host;  // By default, that of the frontends.
@@ -49,6 +55,7 @@ struct BenchOptions {
   LocalOptions model;
   std::vector<std::string> inputs;
   int64_t iterations = 200;
+  int workers = 1;
   bool profile = false;
   bool json = false;
 };

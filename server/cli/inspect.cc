@@ -14,7 +14,8 @@ Json ToJson(const std::vector<TensorSpec>& specs) {
   return list;
 }
 
-Json ToJson(const Module& module, const absl::StatusOr<int64_t>& arena_bytes) {
+Json ToJson(const StaticRuntime& runtime, const absl::StatusOr<int64_t>& arena_bytes) {
+  const Module& module = runtime.module();
   Json steps = Json::array();
   for (size_t i = 0; i < module.step_count(); ++i) {
     const ProgramNode& step = module.step(i);
@@ -25,6 +26,8 @@ Json ToJson(const Module& module, const absl::StatusOr<int64_t>& arena_bytes) {
           {"steps", steps},
           {"weight_bytes", module.weight_bytes()},
           {"arena_bytes", arena_bytes.ok() ? Json(*arena_bytes) : Json()},
+          {"live_bytes", arena_bytes.ok() ? Json(runtime.LiveBytes()) : Json()},
+          {"device", module.device().name()},
           {"rows_independent", module.row_independence().ok()}};
 }
 
@@ -46,6 +49,7 @@ void PrintText(const Module& module, const absl::StatusOr<int64_t>& arena_bytes,
     out << absl::StrFormat("%5d  %-20s %s%s\n", i, step.label, Quoted(step.name),
                            detail.empty() ? "" : Cat(" (", detail, ")"));
   }
+  out << "device: " << module.device().name() << '\n';
   out << "weight bytes: " << module.weight_bytes() << '\n';
   out << "arena bytes: "
       << (arena_bytes.ok() ? Cat(*arena_bytes, " at the smallest sizes")
@@ -65,7 +69,7 @@ absl::Status Inspect(const InspectOptions& options, std::ostream& out) {
     return model->counters().arena_bytes.value();
   }();
   if (options.json) {
-    PrintJson(ToJson(model->module(), arena_bytes), out);
+    PrintJson(ToJson(model->runtime(), arena_bytes), out);
   } else {
     PrintText(model->module(), arena_bytes, out);
   }

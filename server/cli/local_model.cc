@@ -9,9 +9,14 @@
 namespace stator {
 
 absl::StatusOr<std::unique_ptr<LocalModel>> LocalModel::Load(const LocalOptions& options) {
+  const Placement cpu_only;
+  const Placement& placement = options.placement != nullptr ? *options.placement : cpu_only;
   STATOR_ASSIGN_OR_RETURN(
       auto module,
-      Module::Load(options.file, {.fuse = !options.no_fuse, .reuse_memory = !options.no_fuse}));
+      placement.Load({.file = options.file,
+                      .module = {.fuse = !options.no_fuse, .reuse_memory = !options.no_fuse},
+                      .memory_limit = options.max_request_memory,
+                      .has_own_inputs = true}));
   return std::make_unique<LocalModel>(SourceOfFile(options.file).name, std::move(module), options);
 }
 

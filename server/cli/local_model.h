@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/arrays/local_request.h"
+#include "server/repository/placement.h"
 #include "server/scheduler/executor.h"
 
 namespace stator {
@@ -16,6 +17,7 @@ struct LocalOptions {
   int threads = 1;
   bool no_fuse = false;  // Nor reuse memory: the reference that both must agree with.
   size_t max_request_memory = RuntimeOptions().memory_limit;
+  const Placement* placement = nullptr;  // Without one, the CPU is used.
 };
 
 // Not thread-safe.
@@ -32,11 +34,19 @@ class LocalModel final : private Call {
   // Returns it to its state before the first run.
   void Cool() { executor_.Trim(); }
 
+  // Another runtime on the same module.
+  std::unique_ptr<LocalModel> Twin(const LocalOptions& options) const {
+    return std::make_unique<LocalModel>(metrics_.model, module_, options);
+  }
+  // Whether a GPU times the steps of every run.
+  void TimeSteps(bool always) { wants_profile = always; }
+
   // Of the last run, which must have succeeded.
   NamedTensors Outputs() const;
   int64_t total_nanos() const { return total_nanos_; }
 
   const Module& module() const { return *module_; }
+  const StaticRuntime& runtime() const { return executor_.runtime(); }
   const WorkerCounters& counters() const { return metrics_.workers.front(); }
 
  private:

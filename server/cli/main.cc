@@ -8,6 +8,7 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
+#include "kernels/cuda/driver.h"
 #include "server/cli/commands.h"
 #include "server/cli/frontend_flags.h"
 
@@ -26,20 +27,37 @@ void AddBytes(CLI::App& command, const std::string& name, size_t& bytes, const s
       ->capture_default_str();
 }
 
-void AddRuntimeFlags(CLI::App& command, std::string& device, size_t& max_request_memory) {
-  const auto check = [](const std::string& text) {
-    return std::regex_match(text, std::regex("auto|cpu|cuda(:[0-9]{1,4})?"))
-               ? ""
-               : "expected auto, cpu, cuda or cuda:N";
-  };
-  command.add_option("--device", device, "auto, cpu or cuda[:N]; this build has only the CPU")
-      ->check(check)
-      ->capture_default_str();
+template <class Enum>
+void AddChoice(CLI::App& command, const std::string& name, Enum& value,
+               const std::map<std::string, Enum>& choices, const std::string& help) {
+  const auto set = [&value, choices](const std::string& word) { value = choices.at(word); };
+  command.add_option_function<std::string>(name, set, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+DeviceChoice ParseDevice(const std::string& text) {
+  std::smatch match;
+  if (!std::regex_match(text, match, std::regex("auto|cpu|cuda(?::([0-9]{1,4}))?"))) {
+    throw CLI::ValidationError("--device", "expected auto, cpu, cuda or cuda:N");
+  }
+  using enum DeviceChoice::Kind;
+  if (!text.starts_with("cuda")) return {text == "cpu" ? kCpu : kAuto};
+  return {kCuda, match[1].matched ? std::optional(std::stoi(match[1])) : std::nullopt};
+}
+
+void AddRuntimeFlags(CLI::App& command, DeviceOptions& device, size_t& max_request_memory) {
+  const auto choose = [&device](const std::string& text) { device.choice = ParseDevice(text); };
+  command.add_option_function<std::string>("--device", choose, "auto, cpu or cuda[:N]")
+      ->default_str("auto");
+  using enum kernels::gpu::Precision;
+  AddChoice(command, "--gpu-precision", device.gpu.precision,
+            {{"fp32", kFp32}, {"tf32", kTf32}, {"fp16", kFp16}},
+            "What a GPU's products round their operands to; default: fp32");
   AddBytes(command, "--max-request-memory", max_request_memory, "Working memory of one request");
 }
 
 CLI::App* AddLocalCommand(CLI::App& app, const std::string& name, const std::string& help,
-                          LocalOptions& options, std::string& device) {
+                          LocalOptions& options, DeviceOptions& device) {
   CLI::App* command = app.add_subcommand(name, help);
   command->add_option("MODEL", options.file, "An ONNX or .pt2 file")->required();
   command->add_option("--threads", options.threads, "Cores that large steps may use")
@@ -69,14 +87,6 @@ void AddSeconds(CLI::App& command, const std::string& name, std::chrono::millise
   command.add_option_function<double>(name, set, help)
       ->type_name("SECONDS")
       ->default_str(Cat(std::chrono::duration<double>(time).count()));
-}
-
-template <class Enum>
-void AddChoice(CLI::App& command, const std::string& name, Enum& value,
-               const std::map<std::string, Enum>& choices, const std::string& help) {
-  const auto set = [&value, choices](const std::string& word) { value = choices.at(word); };
-  command.add_option_function<std::string>(name, set, help)
-      ->transform(CLI::IsMember(choices, CLI::ignore_case));
 }
 
 void AddModelFlags(CLI::App& command, ManagerOptions& options) {
@@ -117,7 +127,7 @@ void AddIgnoredFlags(CLI::App& command, std::vector<std::string>& given) {
   }
 }
 
-CLI::App* AddServe(CLI::App& app, ServeOptions& options, std::string& device) {
+CLI::App* AddServe(CLI::App& app, ServeOptions& options, DeviceOptions& device) {
   CLI::App* command = app.add_subcommand("serve", "Serve models over gRPC and HTTP");
   AddModelFlags(*command, options.models);
   AddFrontendFlags(*command, options.frontends);
@@ -129,6 +139,14 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, std::string& device) {
   command->add_option("--workers", options.workers, "Default: the cores that this process may use")
       ->check(CLI::Range(1, kMaxThreads));
   AddRuntimeFlags(*command, device, options.models.serving.max_request_memory);
+  command->add_option("--gpu-workers", options.models.serving.gpu_workers, "For each GPU")
+      ->check(CLI::Range(1, kMaxThreads))
+      ->capture_default_str();
+  command
+      ->add_option("--gpu-profile-period", device.gpu.sample_period,
+                   "A GPU times the steps of one run in this many; 0 for none")
+      ->check(CLI::Range(0, 1'000'000'000))
+      ->capture_default_str();
   command->add_option("--max-queue-size", options.queue.max_size, "Waiting requests, per model")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
@@ -153,7 +171,7 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, std::string& device) {
   return command;
 }
 
-CLI::App* AddRun(CLI::App& app, RunOptions& options, std::string& device) {
+CLI::App* AddRun(CLI::App& app, RunOptions& options, DeviceOptions& device) {
   CLI::App* command = AddLocalCommand(app, "run", "Run a model once", options.model, device);
   command->add_option("--inputs", options.inputs, "An .npz keyed by input name")->required();
   command->add_option("--outputs", options.outputs, "An .npz to write the outputs to");
@@ -167,12 +185,15 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options, std::string& device) {
   return command;
 }
 
-CLI::App* AddBench(CLI::App& app, BenchOptions& options, std::string& device) {
+CLI::App* AddBench(CLI::App& app, BenchOptions& options, DeviceOptions& device) {
   CLI::App* command =
       AddLocalCommand(app, "bench", "Time a model, without transport", options.model, device);
   command->add_option("--inputs", options.inputs, ".npz files to cycle through; default: zeros");
   command->add_option("--iterations", options.iterations, "Timed requests, after the first")
       ->check(CLI::Range(1, 100'000'000))
+      ->capture_default_str();
+  command->add_option("--workers", options.workers, "Threads that each run all the iterations")
+      ->check(CLI::Range(1, kMaxThreads))
       ->capture_default_str();
   command->add_flag("--profile", options.profile, "Also show the mean time of each step");
   command->add_flag("--json", options.json, "Print JSON");
@@ -183,7 +204,7 @@ int Main(int argc, char** argv) {
   CLI::App app("Stator: an inference server for ONNX and PyTorch models", "stator");
   app.set_version_flag("--version", "stator " STATOR_VERSION);
   app.require_subcommand(1);
-  std::string device = "auto";
+  DeviceOptions device;
   ServeOptions serve;
   RunOptions run;
   BenchOptions bench;
@@ -200,11 +221,11 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }
 
-  const absl::Status status = [&] {
-    if (device.starts_with("cuda")) {
-      return absl::UnimplementedError("this build has no CUDA back end; use --device cpu");
-    }
+  const absl::Status status = [&]() -> absl::Status {
+    serve.devices = device;
     if (serve_command->parsed()) return Serve(serve);
+    STATOR_ASSIGN_OR_RETURN(const Placement placement, Placement::Open(device.choice, device.gpu));
+    run.model.placement = bench.model.placement = inspect.model.placement = &placement;
     if (run_command->parsed()) return RunOnce(run, std::cout);
     if (bench_command->parsed()) return Bench(bench, std::cout);
     return Inspect(inspect, std::cout);

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "server/cli/commands.h"
+#include "server/metrics/device_collector.h"
 #include "server/metrics/endpoint.h"
 #include "server/scheduler/cpu_budget.h"
 
@@ -82,20 +83,32 @@ absl::Status Serve(ServeOptions options) {
   LogInfo(Cat(workers, workers == 1 ? " worker" : " workers", "; the CPU budget is ", budget));
   options.models.serving.workers = workers;
 
-  Catalog catalog;
   Readiness readiness;
+  options.devices.gpu.on_lost = [&readiness](const absl::Status& cause) {
+    LogError(Cat("no longer live: ", cause.message()));
+    readiness.SetBroken();
+  };
+  STATOR_ASSIGN_OR_RETURN(const Placement placement,
+                          Placement::Open(options.devices.choice, options.devices.gpu));
+  for (const auto& gpu : placement.gpus()) LogInfo(Cat(gpu->name(), " is ", gpu->model()));
+  options.models.serving.placement = &placement;
+
+  Catalog catalog;
   const auto collector = std::make_shared<MetricsCollector>();
   ModelManager manager(options.models, catalog, readiness,
                        [&collector](const ServedModel& model) { collector->Add(model.metrics()); });
   STATOR_RETURN_IF_ERROR(LoadFirstModels(manager, signals));
 
   const std::unique_ptr<ThreadTeam> team = cores > 1 ? MakeTbbTeam(cores) : nullptr;
-  Scheduler scheduler({.workers = workers, .queue = options.queue, .team = team.get()});
+  Scheduler scheduler({.workers = workers, .queue = options.queue, .team = team.get()},
+                      placement.gpus(), options.models.serving.gpu_workers);
   std::unique_ptr<MetricsEndpoint> metrics;
   const std::string metrics_host = options.metrics_host.value_or(options.frontends.host);
   if (options.allow_metrics) {
     STATOR_ASSIGN_OR_RETURN(
-        metrics, MetricsEndpoint::Start(Address(metrics_host, options.metrics_port), collector));
+        metrics,
+        MetricsEndpoint::Start(Address(metrics_host, options.metrics_port),
+                               {collector, std::make_shared<DeviceCollector>(placement.gpus())}));
   }
   STATOR_ASSIGN_OR_RETURN(
       const auto frontends,

@@ -63,7 +63,6 @@ add_library(stator_frontend STATIC
   rest/service.cc
   tls.cc
   tokens.cc)
-target_compile_definitions(stator_frontend PUBLIC STATOR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stator_frontend
   PUBLIC stator_repository stator_wire_stubs nlohmann_json::nlohmann_json
   PRIVATE Boost::headers OpenSSL::SSL simdjson::simdjson ZLIB::ZLIB)

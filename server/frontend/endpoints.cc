@@ -21,9 +21,9 @@ absl::StatusOr<ServedModels> FindVersions(const Catalog& catalog, std::string_vi
   return ServedModels{std::move(only)};
 }
 
-absl::Status ServerLive(const Backend& /*backend*/, const wire::ServerLiveRequest& /*request*/,
+absl::Status ServerLive(const Backend& backend, const wire::ServerLiveRequest& /*request*/,
                         wire::ServerLiveResponse& response) {
-  response.set_live(true);
+  response.set_live(backend.readiness.live());
   return absl::OkStatus();
 }
 

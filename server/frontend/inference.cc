@@ -16,6 +16,7 @@ void Inference::Start() {
   }
   priority = request_.parameters.priority;
   timeout_micros = request_.parameters.timeout_micros;
+  wants_profile = request_.parameters.profile;
   api_.backend().scheduler.Submit(model_, request_.view(), *this);
 }
 

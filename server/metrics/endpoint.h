@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "runtime/core/status.h"
 #include "server/metrics/collector.h"
@@ -16,17 +17,19 @@ namespace stator {
 // waits behind requests.
 class MetricsEndpoint {
  public:
+  using Collectors = std::vector<std::shared_ptr<prometheus::Collectable>>;
+
   // `address` is HOST:PORT; port 0 picks a free one.
-  static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(
-      const std::string& address, std::shared_ptr<MetricsCollector> collector);
+  static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(const std::string& address,
+                                                                Collectors collectors);
   ~MetricsEndpoint();
 
   int port() const;
 
  private:
-  MetricsEndpoint(const std::string& address, std::shared_ptr<MetricsCollector> collector);
+  MetricsEndpoint(const std::string& address, Collectors collectors);
 
-  std::shared_ptr<MetricsCollector> collector_;
+  Collectors collectors_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };
 

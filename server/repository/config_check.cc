@@ -111,9 +111,10 @@ std::vector<std::string> IgnoredTuning(const ModelConfig& config) {
     ignore(input.optional(), Cat("'optional' on input ", Quoted(input.name())),
            ": the model needs every input");
   }
+  std::set<int32_t> gpus;
   for (const ModelInstanceGroup& group : config.instance_group()) {
-    ignore(group.kind() == ModelInstanceGroup::KIND_GPU || !group.gpus().empty(),
-           "an instance_group on GPUs", ": this build has no CUDA back end, so the CPU is used");
+    gpus.insert(group.gpus().begin(), group.gpus().end());
+    ignore(gpus.size() > 1, "each of 'gpus' but the first", ": a version runs on one device");
     ignore(group.has_rate_limiter(), "rate_limiter");
     ignore(!group.profile().empty(), "profile");
     ignore(!group.secondary_devices().empty(), "secondary_devices");

@@ -18,13 +18,18 @@ QueuePolicy QueuePolicyFrom(const inference::ModelQueuePolicy& written) {
           .timeout_demotes = written.timeout_action() == inference::ModelQueuePolicy::DELAY};
 }
 
-// Returns 0 for no cap. A count of GPU instances says nothing about how many cores to use.
-int64_t ConcurrencyOf(const ModelConfig& config) {
+bool IsOnGpus(const ModelInstanceGroup& group) {
+  return group.kind() == ModelInstanceGroup::KIND_GPU || !group.gpus().empty();
+}
+
+// Returns 0 for no cap. A count for one kind of device says nothing about the other.
+int64_t ConcurrencyOf(const ModelConfig& config, const Module& module) {
+  const bool on_gpu = module.device().gpu() != nullptr;
   int64_t count = 0;
   for (const ModelInstanceGroup& group : config.instance_group()) {
-    if (group.passive() || group.kind() == ModelInstanceGroup::KIND_GPU || !group.gpus().empty()) {
-      continue;
-    }
+    const bool is_elsewhere =
+        on_gpu ? group.kind() == ModelInstanceGroup::KIND_CPU : IsOnGpus(group);
+    if (group.passive() || is_elsewhere) continue;
     if (group.count() == 0) return 0;
     count += group.count();
   }
@@ -45,7 +50,7 @@ SchedulingPolicy PolicyFrom(const ModelConfig& config, const Module& module) {
   std::ranges::sort(policy.preferred_rows);
   if (config.max_batch_size() > 0) policy.max_rows = config.max_batch_size();
   // Two runs at once could end in either order.
-  if (const int64_t cap = policy.keeps_order ? 1 : ConcurrencyOf(config); cap > 0) {
+  if (const int64_t cap = policy.keeps_order ? 1 : ConcurrencyOf(config, module); cap > 0) {
     policy.max_concurrency = static_cast<int>(std::min<int64_t>(cap, policy.max_concurrency));
   }
   if (policy.priority_levels != 0) policy.default_level = batching.default_priority_level();
@@ -62,6 +67,21 @@ absl::StatusOr<ModelSetup> SetupFrom(std::shared_ptr<const ModelConfig> config,
   STATOR_ASSIGN_OR_RETURN(ModelInterface interface, InterfaceFrom(*config, module, folder));
   SchedulingPolicy policy = PolicyFrom(*config, module);
   return ModelSetup{std::move(interface), std::move(policy), std::move(config)};
+}
+
+DeviceChoice ConfiguredDevice(const ModelConfig& config) {
+  int on_cpu = 0;
+  int active = 0;
+  for (const ModelInstanceGroup& group : config.instance_group()) {
+    if (group.passive()) continue;
+    if (IsOnGpus(group)) {
+      return {DeviceChoice::Kind::kCuda,
+              group.gpus().empty() ? std::nullopt : std::optional(group.gpus(0))};
+    }
+    ++active;
+    on_cpu += group.kind() == ModelInstanceGroup::KIND_CPU ? 1 : 0;
+  }
+  return {active > 0 && on_cpu == active ? DeviceChoice::Kind::kCpu : DeviceChoice::Kind::kAuto};
 }
 
 absl::Status CheckBatched(const ModelConfig& config, const Module& module) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/device/gpu_device.h"
 #include "server/repository/config_interface.h"
 
 namespace stator {
@@ -54,7 +55,10 @@ inference::ModelConfig EffectiveConfig(const ServedModel& model) {
   config.clear_instance_group();
   inference::ModelInstanceGroup& group = *config.add_instance_group();
   group.set_name(model.name());
-  group.set_kind(inference::ModelInstanceGroup::KIND_CPU);
+  const GpuDevice* gpu = model.module().device().gpu();
+  group.set_kind(gpu != nullptr ? inference::ModelInstanceGroup::KIND_GPU
+                                : inference::ModelInstanceGroup::KIND_CPU);
+  if (gpu != nullptr) group.add_gpus(gpu->ordinal());
   group.set_count(
       std::min(policy.max_concurrency, static_cast<int>(model.metrics()->workers.size())));
   return config;

@@ -38,8 +38,14 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
                                                          const VersionFiles& files,
                                                          const ServingOptions& options) try {
   const int64_t started = NowNanos();
+  const Placement cpu_only;
+  const Placement& placement = options.placement != nullptr ? *options.placement : cpu_only;
   STATOR_ASSIGN_OR_RETURN(std::shared_ptr<const Module> module,
-                          Module::Load(files.model, {.device = options.device}));
+                          placement.Load({.file = files.model,
+                                          .module = {.device = options.device},
+                                          .configured = ConfiguredDevice(*survey.config),
+                                          .memory_limit = options.max_request_memory,
+                                          .has_own_inputs = !files.samples.empty()}));
   absl::StatusOr<ModelSetup> setup = SetupFrom(survey.config, *module, survey.source.path);
   if (!setup.ok()) {
     return Within(Cat(survey.config_origin, " does not suit version ", files.version),
@@ -61,7 +67,7 @@ void LogLoaded(const ServedModel& model) {
   const Module& module = model.module();
   LogInfo(Cat("loaded ", Title(model), " in ", model.metrics()->load_nanos.value() / 1'000'000,
               " ms: ", module.step_count(), " steps, ", module.weight_bytes(),
-              " bytes of weights"));
+              " bytes of weights, on ", module.device().name()));
   const inference::ModelConfig& config = *model.setup().config;
   if (const absl::Status batched = CheckBatched(config, module); !batched.ok()) {
     const auto log = config.has_dynamic_batching() ? LogWarning : LogInfo;

@@ -11,12 +11,15 @@ namespace stator {
 // they are, until the scheduler is closed. Thread-safe.
 class Readiness {
  public:
-  bool ready() const { return models_ready_ && !stopping_; }
+  bool ready() const { return models_ready_ && !stopping_ && live(); }
+  // False, for good, once only a restart can make the server whole again.
+  bool live() const { return !broken_; }
   // Once true, for good. No model reports ready then either.
   bool stopping() const { return stopping_; }
 
   void SetModelsReady(bool ready) { Set(models_ready_, ready); }
   void SetStopping() { Set(stopping_, true); }
+  void SetBroken() { Set(broken_, true); }
 
   // `watcher` is called after each change, on the thread that made it, and must not make another.
   // There is one at most: null removes it, and waits for a call in progress.
@@ -33,6 +36,7 @@ class Readiness {
 
   std::atomic<bool> models_ready_ = true;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> broken_ = false;
   std::mutex mutex_;
   std::function<void()> watcher_;
 };

@@ -34,6 +34,7 @@ class Call {
   // The request's parameters of these names, or 0. The model's queue policy says what they do.
   uint64_t priority = 0;
   uint64_t timeout_micros = 0;
+  bool wants_profile = false;
   RequestStorage storage;
 
  private:

@@ -29,6 +29,7 @@ Executor::Executor(std::shared_ptr<const Module> module, const ModelInterface& i
       is_plain_(IsPlain(interface)) {}
 
 void Executor::Run(const Job& job, ThreadTeam* team) {
+  profile_.insists_on_steps = job.call->wants_profile;
   absl::Status status;
   status.Update(
       Compute(job.request.inputs(), team, &job.call->stop, [&](std::span<const ValueView> outputs) {
@@ -52,6 +53,8 @@ bool Executor::RunTogether(std::span<const Job> jobs, ThreadTeam* team) {
   } catch (const std::bad_alloc&) {
     return false;
   }
+  profile_.insists_on_steps =
+      std::ranges::any_of(jobs, [](const Job& job) { return job.call->wants_profile; });
   int64_t rows = 0;
   int64_t successes = 0;
   const auto deliver = [&](std::span<const ValueView> outputs) {

@@ -42,6 +42,7 @@ class Executor {
   // Whether some request has left the arena far larger than it was when warm.
   bool IsOutsized() const;
   void Trim();
+  const StaticRuntime& runtime() const { return runtime_; }
 
  private:
   absl::Status Compute(std::span<const ValueView> inputs, ThreadTeam* team, const StopSignal* stop,

@@ -1,6 +1,5 @@
 #include "server/scheduler/sample_inputs.h"
 
-#include <array>
 #include <string>
 
 #include "runtime/core/strings.h"
@@ -8,19 +7,13 @@
 namespace stator {
 namespace {
 
-struct Sizes {
-  int64_t leading;  // For a dynamic first axis, which is usually the batch.
-  int64_t other;
-};
-
-// Convolutions and pools need room for their windows; 224 is the usual side of an image.
-constexpr std::array<Sizes, 7> kSizes = {
-    {{1, 1}, {2, 2}, {1, 3}, {8, 8}, {1, 32}, {1, 64}, {1, 224}}};
 // A file may declare any size; a request could not carry more than this.
 constexpr size_t kMaxSampleBytes = size_t{256} << 20;
 constexpr int64_t kTrialNanos = 3'000'000'000;
 
-absl::StatusOr<std::vector<Tensor>> MakeZeros(const Signature& signature, Sizes sizes) {
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> MakeZeros(const Signature& signature, SampleSizes sizes) {
   std::vector<Tensor> tensors;
   size_t total = 0;
   for (const TensorSpec& spec : signature.inputs) {
@@ -43,11 +36,9 @@ absl::StatusOr<std::vector<Tensor>> MakeZeros(const Signature& signature, Sizes 
   return tensors;
 }
 
-}  // namespace
-
 absl::StatusOr<std::vector<Tensor>> FindSampleInputs(const Signature& signature, TrialRun run) {
   absl::Status first_error;
-  for (const Sizes sizes : kSizes) {
+  for (const SampleSizes sizes : kSampleSizes) {
     absl::StatusOr<std::vector<Tensor>> inputs = MakeZeros(signature, sizes);
     const absl::Status status = inputs.ok() ? TrySampleInputs(*inputs, run) : inputs.status();
     if (status.ok()) return inputs;

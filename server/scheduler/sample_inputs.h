@@ -1,6 +1,7 @@
 // Inputs made from a signature alone, for running a model before any client has.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,18 @@
 #include "runtime/exec/signature.h"
 
 namespace stator {
+
+struct SampleSizes {
+  int64_t leading;  // For a dynamic first axis, which is usually the batch.
+  int64_t other;
+};
+
+// Convolutions and pools need room for their windows; 224 is the usual side of an image.
+inline constexpr std::array<SampleSizes, 7> kSampleSizes = {
+    {{1, 1}, {2, 2}, {1, 3}, {8, 8}, {1, 32}, {1, 64}, {1, 224}}};
+
+// Zeros and empty strings, in the signature's order.
+absl::StatusOr<std::vector<Tensor>> MakeZeros(const Signature& signature, SampleSizes sizes);
 
 using TrialRun = absl::FunctionRef<absl::Status(std::span<const ValueView>, const StopSignal&)>;
 

@@ -1,71 +1,48 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
+#include <map>
 #include <memory>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <span>
 
-#include "server/scheduler/request_queue.h"
+#include "runtime/device/gpu_device.h"
+#include "server/scheduler/worker_pool.h"
 
 namespace stator {
 
-struct SchedulerOptions {
-  int workers = 1;
-  QueueLimits queue;
-  // Lends idle cores to large steps. Optional, and must outlive the scheduler.
-  ThreadTeam* team = nullptr;
-  // How long a worker has not run a model before it gives back an outsized arena.
-  std::chrono::milliseconds trim_after{1000};
-};
-
-// The pool of workers that all models share, and the queue in front of it. Thread-safe.
+// Hands each request to the workers of its model's device. A GPU's workers mostly wait for it, so
+// they stand outside the budget of cores. Thread-safe. The calls are as WorkerPool's.
 class Scheduler {
  public:
-  explicit Scheduler(const SchedulerOptions& options);
-  // Closes, then waits for every admitted request to finish.
-  ~Scheduler();
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
+  explicit Scheduler(const PoolOptions& cpu, std::span<const std::unique_ptr<GpuDevice>> gpus = {},
+                     int gpu_workers = 1)
+      : cpu_pool_(cpu) {
+    for (const auto& gpu : gpus) {
+      gpu_pools_.try_emplace(gpu.get(),
+                             PoolOptions{gpu_workers, cpu.queue, nullptr, cpu.trim_after});
+    }
+  }
 
-  // Validates and queues the request, and never waits. `call` is finished exactly once: at once on
-  // this thread if it is refused, otherwise later on another. `model` was made for as many workers
-  // as this scheduler has. Only the tensor data in `request` need outlive this function.
-  void Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call);
+  void Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call) {
+    const GpuDevice* gpu = model->module().device().gpu();
+    (gpu != nullptr ? gpu_pools_.at(gpu) : cpu_pool_).Submit(std::move(model), request, call);
+  }
 
-  // A waiting call is finished at once; a running one when its current loop iteration or its run
-  // ends. Harmless for a call that has finished, as long as it still exists.
-  void Cancel(Call& call);
+  // Harmless for a call that has finished, as long as it still exists.
+  void Cancel(Call& call) {
+    call.stop.cancelled = true;  // The call may be gone from here on.
+    ForEachPool(&WorkerPool::FinishCancelled);
+  }
 
-  // From now on requests are refused with UNAVAILABLE. Those already admitted still run, and no
-  // longer wait for batch-mates.
-  void Close();
+  void Close() { ForEachPool(&WorkerPool::Close); }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
-  class Worker;
+  void ForEachPool(void (WorkerPool::*action)()) {
+    (cpu_pool_.*action)();
+    for (auto& [gpu, pool] : gpu_pools_) (pool.*action)();
+  }
 
-  absl::Status Admit(const std::shared_ptr<ServedModel>& model, const Job& job);
-  // Returns once closed and drained.
-  void Work(int index);
-  // The timer thread: ends waiting requests at their deadlines, however busy the workers are.
-  void Expire();
-  // Releases `lock` to finish the calls.
-  void FinishStopped(Lock& lock);
-
-  const SchedulerOptions options_;
-
-  std::mutex mutex_;  // Guards the next four.
-  RequestQueue queue_;
-  bool closed_ = false;
-  bool drained_ = false;
-  int64_t alarm_nanos_ = kNever;  // No waiting request has an earlier deadline or timeout.
-
-  std::condition_variable work_changed_;
-  std::condition_variable alarm_changed_;
-  std::vector<std::thread> workers_;
-  std::thread timer_;
+  WorkerPool cpu_pool_;
+  std::map<const GpuDevice*, WorkerPool> gpu_pools_;
 };
 
 }  // namespace stator

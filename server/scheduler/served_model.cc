@@ -12,11 +12,11 @@ ServedModel::ServedModel(std::string name, std::string version,
     : module_(std::move(module)),
       setup_(std::move(setup)),
       metrics_(std::make_shared<ModelMetrics>(std::move(name), std::move(version), *module_,
-                                              options.workers)),
+                                              options.WorkersFor(*module_))),
       line_(setup_.policy, metrics_->queue_depth) {
   const RuntimeOptions runtime{.memory_limit = options.max_request_memory,
                                .max_lanes = LanesFor(options.workers)};
-  for (int worker = 0; worker < options.workers; ++worker) {
+  for (int worker = 0; worker < options.WorkersFor(*module_); ++worker) {
     executors_.emplace_back(module_, setup_.interface, runtime, *metrics_, worker);
   }
 }

@@ -15,10 +15,18 @@ class ModelConfig;
 
 namespace stator {
 
+class Placement;
+
 struct ServingOptions {
   int workers = 1;  // As many as the scheduler has.
   size_t max_request_memory = RuntimeOptions().memory_limit;
-  Device* device = &CpuDevice::Default();  // That models are loaded for.
+  Device* device = &CpuDevice::Default();  // That models are loaded for, unless they go to a GPU.
+  const Placement* placement = nullptr;    // Without one, none does.
+  int gpu_workers = 2;  // For each GPU: one prepares and delivers while the other's run goes on.
+
+  int WorkersFor(const Module& module) const {
+    return module.device().gpu() != nullptr ? gpu_workers : workers;
+  }
 };
 
 // What a configuration makes of a module.

@@ -109,12 +109,12 @@ TEST(ConfigTest, RefusesWhatItCannotHonour) {
 
 TEST(ConfigTest, WarnsOfTuningThatItIgnores) {
   const std::string config = R"(
-      instance_group [{ count: 1 kind: KIND_GPU gpus: [0] }]
+      instance_group [{ count: 1 kind: KIND_GPU gpus: [0, 1] }]
       optimization { execution_accelerators { gpu_execution_accelerator { name: "tensorrt" } } }
       parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
       response_cache { enable: true })";
   EXPECT_THAT(IgnoredTuning(ParseConfigText(config, "").value()),
-              ElementsAre(HasSubstr("the CPU is used"), HasSubstr("optimization"),
+              ElementsAre(HasSubstr("runs on one device"), HasSubstr("optimization"),
                           HasSubstr("'intra_op_thread_count'"), HasSubstr("response_cache")));
   const auto model = Configured("m", "1", DoublingModule(), config, {.workers = 3});
   EXPECT_EQ(EffectiveConfig(*model).instance_group(0).count(), 3);

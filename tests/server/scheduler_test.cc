@@ -20,7 +20,7 @@ constexpr int64_t kMillisecond = 1'000'000;
 
 class SchedulerTest : public ::testing::Test {
  protected:
-  void Start(const SchedulerOptions& options = {}) {
+  void Start(const PoolOptions& options = {}) {
     workers_ = options.workers;
     scheduler_.emplace(options);
     model_ = Serve(DoublingModule());

@@ -6,9 +6,8 @@
 namespace stator::pt2 {
 namespace {
 
-Term InUse(Builder& builder, const Sparse& sparse, Value* entries) {
-  const Term all = builder.Of(entries);
-  return sparse.count != nullptr ? all.Slice(0, 0, builder.Of(sparse.count)) : all;
+Term InUse(const Sparse& sparse, const Term& entries, int64_t axis) {
+  return sparse.count != nullptr ? entries.Slice(axis, 0, entries.With(sparse.count)) : entries;
 }
 
 const Sparse& SparseOperand(const Call& c, size_t i) {
@@ -177,19 +176,20 @@ Sparse MakeSparse(const Term& indices, const Term& values, const Term& sizes) {
   return {indices.Apply("stator.FlattenIndices", {sizes, values.Size(0)}), values, sizes};
 }
 
+// The count applies last, so that all before it has a shape that is known before the run.
 Term IndicesOf(Builder& builder, const Sparse& sparse) {
-  Term rest = InUse(builder, sparse, sparse.keys).Unsqueeze({0});
+  Term rest = builder.Of(sparse.keys).Unsqueeze({0});
   std::vector<Value*> rows;
   for (int64_t axis = SparseAxes(sparse) - 1; axis > 0; --axis) {
     const Term size = builder.Of(sparse.sizes).At(0, axis);
     rows.insert(rows.begin(), rest.Apply("Mod", {size}));
     rest = rest / size;
   }
-  return rest.Concat(0, rows);
+  return InUse(sparse, rest.Concat(0, rows), 1);
 }
 
 Term ValuesOf(Builder& builder, const Sparse& sparse) {
-  return InUse(builder, sparse, sparse.values);
+  return InUse(sparse, builder.Of(sparse.values), 0);
 }
 
 }  // namespace stator::pt2

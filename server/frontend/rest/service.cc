@@ -65,9 +65,11 @@ HttpResponse ProbeResponse(std::string_view other_field, bool is_ready) {
 }
 
 // The message as JSON, but for the few replies whose REST form differs.
-HttpResponse ResponseOf(const Route& route, const Message& message) {
+HttpResponse ResponseOf(const Route& route, const Message& message, bool is_live) {
+  const std::string_view liveness = is_live ? R"("live":true)" : R"("live":false)";
+  if (route.rpc == "ServerLive") return JsonResponse(Cat("{", liveness, "}"), is_live ? 200 : 400);
   if (const auto* server = DynamicCastToGenerated<inference::ServerReadyResponse>(&message)) {
-    return ProbeResponse(R"("live":true)", server->ready());
+    return ProbeResponse(liveness, server->ready());
   }
   if (const auto* model = DynamicCastToGenerated<inference::ModelReadyResponse>(&message)) {
     return ProbeResponse(R"("name":)" + JsonString(route.model), model->ready());
@@ -121,8 +123,10 @@ std::shared_ptr<HttpTask> RestService::Handle(HttpRequest request, HttpResponder
         [this, route, http = std::make_shared<HttpRequest>(std::move(request))](Message& message) {
           return FillRequest(route, *http, api_.max_request_bytes(), message);
         },
-        [route, &responder](const absl::Status& status, const Message& message) {
-          responder.Respond(status.ok() ? ResponseOf(route, message) : ErrorResponse(status));
+        [this, route, &responder](const absl::Status& status, const Message& message) {
+          const bool is_live = api_.backend().readiness.live();
+          responder.Respond(status.ok() ? ResponseOf(route, message, is_live)
+                                        : ErrorResponse(status));
         });
     return nullptr;
   }

@@ -24,7 +24,7 @@ void FrontendTest::TearDown() {
 
 void FrontendTest::Start() {
   frontends_.reset();
-  scheduler_.emplace(SchedulerOptions{.queue = queue_});
+  scheduler_.emplace(PoolOptions{.queue = queue_});
   model_ = Publish("m", DoublingModule());
   frontends_ = Frontends::Start(options_, {catalog_, *scheduler_, control_, readiness_}).value();
 }

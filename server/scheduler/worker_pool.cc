@@ -1,4 +1,4 @@
-#include "server/scheduler/scheduler.h"
+#include "server/scheduler/worker_pool.h"
 
 #include <pthread.h>
 
@@ -19,9 +19,9 @@ void WaitUntil(std::condition_variable& changed, std::unique_lock<std::mutex>& l
 }  // namespace
 
 // One thread of the pool, between its visits to the queue.
-class Scheduler::Worker {
+class WorkerPool::Worker {
  public:
-  Worker(int index, const SchedulerOptions& options) : index_(index), options_(options) {}
+  Worker(int index, const PoolOptions& options) : index_(index), options_(options) {}
 
   // Finishes every call of the batch.
   void Run(const Batch& batch) {
@@ -68,12 +68,12 @@ class Scheduler::Worker {
   }
 
   const int index_;
-  const SchedulerOptions& options_;
+  const PoolOptions& options_;
   std::vector<Job> live_;
   std::vector<Outsized> outsized_;  // Models whose arena here is outsized, the first due first.
 };
 
-Scheduler::Scheduler(const SchedulerOptions& options)
+WorkerPool::WorkerPool(const PoolOptions& options)
     : options_(options), queue_(options.queue, options.workers) {
   for (int worker = 0; worker < options.workers; ++worker) {
     workers_.emplace_back([this, worker] { Work(worker); });
@@ -81,7 +81,7 @@ Scheduler::Scheduler(const SchedulerOptions& options)
   timer_ = std::thread([this] { Expire(); });
 }
 
-Scheduler::~Scheduler() {
+WorkerPool::~WorkerPool() {
   Close();
   for (std::thread& worker : workers_) worker.join();
   {
@@ -93,18 +93,19 @@ Scheduler::~Scheduler() {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's pointer may end with its call.
-void Scheduler::Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call) {
+void WorkerPool::Submit(std::shared_ptr<ServedModel> model, const RequestView& request,
+                        Call& call) {
   const absl::StatusOr<ValidRequest> valid =
       ValidRequest::Validate(model->setup().interface, request, call.storage);
   const absl::Status status = valid.ok() ? Admit(model, {*valid, &call}) : valid.status();
   if (!status.ok()) Ending::NeverRun(*model->metrics()).Finish(call, status);
 }
 
-absl::Status Scheduler::Admit(const std::shared_ptr<ServedModel>& model, const Job& job) {
+absl::Status WorkerPool::Admit(const std::shared_ptr<ServedModel>& model, const Job& job) {
   const int64_t now = NowNanos();
   Lock lock(mutex_);
   if (closed_) return absl::UnavailableError("the server is shutting down");
-  // Under the lock, so that a Cancel() either is seen here or finds the job in the queue.
+  // Under the lock, so that a cancellation either is seen here or finds the job in the queue.
   STATOR_RETURN_IF_ERROR(job.call->stop.Check(now));
   STATOR_ASSIGN_OR_RETURN(const int64_t alarm, queue_.Push(model, job, now));
   // Clients mostly use one timeout, so a new deadline is seldom the earliest.
@@ -116,13 +117,12 @@ absl::Status Scheduler::Admit(const std::shared_ptr<ServedModel>& model, const J
   return absl::OkStatus();
 }
 
-void Scheduler::Cancel(Call& call) {
-  call.stop.cancelled = true;
+void WorkerPool::FinishCancelled() {
   Lock lock(mutex_);
   FinishStopped(lock);
 }
 
-void Scheduler::Close() {
+void WorkerPool::Close() {
   {
     const Lock lock(mutex_);
     closed_ = true;
@@ -130,7 +130,7 @@ void Scheduler::Close() {
   work_changed_.notify_all();
 }
 
-void Scheduler::Work(int index) {
+void WorkerPool::Work(int index) {
   pthread_setname_np(pthread_self(), "stator-worker");
   Worker worker(index, options_);
   Batch batch;
@@ -161,7 +161,7 @@ void Scheduler::Work(int index) {
   work_changed_.notify_all();
 }
 
-void Scheduler::Expire() {
+void WorkerPool::Expire() {
   pthread_setname_np(pthread_self(), "stator-timer");
   Lock lock(mutex_);
   while (!drained_) {
@@ -174,7 +174,7 @@ void Scheduler::Expire() {
   }
 }
 
-void Scheduler::FinishStopped(Lock& lock) {
+void WorkerPool::FinishStopped(Lock& lock) {
   std::vector<DroppedCalls> dropped;
   // Never earlier than it was, so the timer need not be told.
   alarm_nanos_ = queue_.DropStopped(NowNanos(), dropped);

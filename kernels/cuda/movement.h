@@ -1,0 +1,101 @@
+// Kernels that move elements without interpreting them. Sizes and strides count elements.
+#pragma once
+
+#include "kernels/common/movement.h"
+#include "kernels/common/padding.h"
+#include "kernels/cuda/memory.h"
+
+namespace stator::kernels::gpu {
+
+struct Zero {
+  STATOR_HOST_DEVICE void operator()(int64_t item) const { Store(0, output, item, element_size); }
+
+  int64_t count = 0;
+  void* output = nullptr;
+  int element_size = sizeof(float);
+};
+
+// One side is dense, and the other follows `layout`.
+struct StridedCopy {
+  STATOR_HOST_DEVICE void operator()(int64_t item) const {
+    const int64_t place = layout.Offset(item);
+    Store(Load(input, scatters ? item : place, element_size), output, scatters ? place : item,
+          element_size);
+  }
+
+  int64_t count = 0;
+  const void* input = nullptr;
+  void* output = nullptr;
+  int element_size = sizeof(float);
+  StridedLayout layout = {};
+  bool scatters = false;  // Whether the layout is the output's.
+};
+
+// Joins or splits the rows of neighbouring pieces, many to a launch.
+struct Pieces {
+  static constexpr int kMaxPieces = 32;
+
+  STATOR_HOST_DEVICE void operator()(int64_t item) const {
+    const int64_t width = starts[piece_count];
+    const int64_t row = item / width;
+    const int64_t column = item % width;
+    int piece = 0;
+    while (column >= starts[piece + 1]) ++piece;
+    const int64_t in_piece = row * (starts[piece + 1] - starts[piece]) + column - starts[piece];
+    const int64_t in_whole = row * whole_stride + column;
+    if (joins) {
+      Store(Load(pieces[piece], in_piece, element_size), whole, in_whole, element_size);
+    } else {
+      Store(Load(whole, in_whole, element_size), pieces[piece], in_piece, element_size);
+    }
+  }
+
+  int64_t count = 0;
+  void* whole = nullptr;  // At the first of these pieces.
+  int64_t whole_stride = 0;
+  int element_size = 0;
+  bool joins = true;
+  int piece_count = 0;
+  int64_t starts[kMaxPieces + 1] = {};  // The column of each piece, and then the end.
+  void* pieces[kMaxPieces] = {};
+};
+
+struct Pad {
+  struct Axis {
+    int64_t size = 0;  // Of the output.
+    int64_t before = 0;
+    int64_t kept = 0;
+    int64_t cropped = 0;  // At the start of the input.
+    int64_t input_stride = 0;
+  };
+
+  STATOR_HOST_DEVICE void operator()(int64_t item) const {
+    int64_t source = 0;
+    int64_t rest = item;
+    for (int i = rank - 1; i >= 0; --i) {
+      const Axis& axis = axes[i];
+      int64_t position = rest % axis.size - axis.before;
+      rest /= axis.size;
+      if (position < 0 || position >= axis.kept) {
+        if (mode == PadMode::kConstant) {
+          Store(value != nullptr ? Load(value, 0, element_size) : 0, output, item, element_size);
+          return;
+        }
+        position = RepeatedPosition(mode, position, axis.kept);
+      }
+      source += (axis.cropped + position) * axis.input_stride;
+    }
+    Store(Load(input, source, element_size), output, item, element_size);
+  }
+
+  int64_t count = 0;
+  const void* input = nullptr;
+  void* output = nullptr;
+  const void* value = nullptr;  // Null for zero.
+  int element_size = sizeof(float);
+  PadMode mode = PadMode::kConstant;
+  int rank = 0;
+  Axis axes[kMaxRank];
+};
+
+}  // namespace stator::kernels::gpu

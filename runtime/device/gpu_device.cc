@@ -1,0 +1,83 @@
+#include "runtime/device/gpu_device.h"
+
+#include <utility>
+
+#include "kernels/cuda/driver.h"
+
+namespace stator {
+namespace {
+
+namespace gpu = kernels::gpu;
+
+std::atomic<int64_t> devices_made = 0;
+
+}  // namespace
+
+GpuDevice::GpuDevice(std::unique_ptr<gpu::Gpu> gpu, int ordinal, GpuOptions options)
+    : gpu_(std::move(gpu)),
+      ordinal_(ordinal),
+      identity_(++devices_made),
+      name_(Cat("cuda:", ordinal)),
+      options_(std::move(options)),
+      device_memory_(*this, gpu::Memory::kDevice),
+      pinned_memory_(*this, gpu::Memory::kPinned) {}
+
+GpuDevice::~GpuDevice() = default;
+
+std::string_view GpuDevice::model() const { return gpu_->model(); }
+
+absl::Status GpuDevice::ToStatus(const gpu::Error& error) {
+  if (!error) return absl::OkStatus();
+  const std::string text = Cat(name_, ": ", error.cause, " (", error.call, ")");
+  if (error.kind == gpu::Error::Kind::kOutOfMemory) return absl::ResourceExhaustedError(text);
+  if (error.kind != gpu::Error::Kind::kLost) return absl::InternalError(text);
+  absl::Status lost = absl::InternalError(Cat(text, "; the GPU is unusable until a restart"));
+  if (!is_lost_.exchange(true) && options_.on_lost) options_.on_lost(lost);
+  return lost;
+}
+
+absl::Status GpuDevice::Rebind() {
+  STATOR_RETURN_IF_ERROR(ToStatus(gpu_->BindThread()));
+  thread_device_ = identity_;
+  return absl::OkStatus();
+}
+
+absl::Status GpuDevice::Upload(const void* from, void* to, size_t bytes) {
+  STATOR_RETURN_IF_ERROR(BindThread());
+  return bytes == 0 ? absl::OkStatus() : ToStatus(gpu_->Upload(from, to, bytes));
+}
+
+absl::StatusOr<std::unique_ptr<gpu::Stream>> GpuDevice::NewStream() {
+  STATOR_RETURN_IF_ERROR(BindThread());
+  std::unique_ptr<gpu::Stream> stream;
+  STATOR_RETURN_IF_ERROR(ToStatus(gpu_->NewStream(options_.precision, stream)));
+  return stream;
+}
+
+GpuDevice::Usage GpuDevice::MeasureUsage() {
+  Usage usage = {.held = device_memory_.held(), .pinned = pinned_memory_.held()};
+  size_t free = 0;
+  size_t total = 0;
+  if (BindThread().ok() && ToStatus(gpu_->MeasureMemory(free, total)).ok()) {
+    usage.used = total - free;
+    usage.total = total;
+  }
+  return usage;
+}
+
+absl::StatusOr<void*> GpuDevice::Heap::Acquire(size_t bytes) {
+  STATOR_RETURN_IF_ERROR(device_.BindThread());
+  void* data = nullptr;
+  const absl::Status status = device_.ToStatus(device_.gpu_->Allocate(memory_, bytes, data));
+  if (!status.ok()) return Within(Cat("allocating ", bytes, " bytes"), status);
+  held_ += bytes;
+  return data;
+}
+
+void GpuDevice::Heap::Release(void* data, size_t bytes) {
+  device_.BindThread().IgnoreError();
+  device_.gpu_->Free(memory_, data);
+  held_ -= bytes;
+}
+
+}  // namespace stator

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "server/scheduler/request_queue.h"
+
+namespace stator {
+
+struct PoolOptions {
+  int workers = 1;
+  QueueLimits queue;
+  // Lends idle cores to large steps. Optional, and must outlive the scheduler.
+  ThreadTeam* team = nullptr;
+  // How long a worker has not run a model before it gives back an outsized arena.
+  std::chrono::milliseconds trim_after{1000};
+};
+
+// The workers that all models of one device share, and the queue in front of them. Thread-safe.
+class WorkerPool {
+ public:
+  explicit WorkerPool(const PoolOptions& options);
+  // Closes, then waits for every admitted request to finish.
+  ~WorkerPool();
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+
+  // Validates and queues the request, and never waits. `call` is finished exactly once: at once on
+  // this thread if it is refused, otherwise later on another. `model` was made for as many workers
+  // as this pool has. Only the tensor data in `request` need outlive this function.
+  void Submit(std::shared_ptr<ServedModel> model, const RequestView& request, Call& call);
+
+  // Finishes the waiting calls whose signal says that they are cancelled. A running one ends with
+  // its current loop iteration or its run.
+  void FinishCancelled();
+
+  // From now on requests are refused with UNAVAILABLE. Those already admitted still run, and no
+  // longer wait for batch-mates.
+  void Close();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  class Worker;
+
+  absl::Status Admit(const std::shared_ptr<ServedModel>& model, const Job& job);
+  // Returns once closed and drained.
+  void Work(int index);
+  // The timer thread: ends waiting requests at their deadlines, however busy the workers are.
+  void Expire();
+  // Releases `lock` to finish the calls.
+  void FinishStopped(Lock& lock);
+
+  const PoolOptions options_;
+
+  std::mutex mutex_;  // Guards the next four.
+  RequestQueue queue_;
+  bool closed_ = false;
+  bool drained_ = false;
+  int64_t alarm_nanos_ = kNever;  // No waiting request has an earlier deadline or timeout.
+
+  std::condition_variable work_changed_;
+  std::condition_variable alarm_changed_;
+  std::vector<std::thread> workers_;
+  std::thread timer_;
+};
+
+}  // namespace stator
