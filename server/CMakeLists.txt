@@ -62,21 +62,25 @@ target_link_libraries(stator_repository
 add_library(stator_metrics STATIC
   metrics/collector.cc
   metrics/device_collector.cc
-  metrics/endpoint.cc)
+  metrics/endpoint.cc
+  metrics/process_collector.cc)
 target_link_libraries(stator_metrics
   PUBLIC stator_scheduler prometheus-cpp::core
   PRIVATE prometheus-cpp::pull)
 
 add_subdirectory(frontend)
 
+find_package(OpenSSL 3 REQUIRED)
 add_library(stator_commands STATIC
   cli/bench.cc
+  cli/health.cc
   cli/inspect.cc
   cli/local_model.cc
   cli/run.cc
   cli/serve.cc)
 target_link_libraries(stator_commands
-  PUBLIC stator_frontend stator_metrics nlohmann_json::nlohmann_json)
+  PUBLIC stator_frontend stator_metrics nlohmann_json::nlohmann_json
+  PRIVATE OpenSSL::SSL)
 
 foreach(target stator_arrays stator_commands stator_scheduler)
   stator_precompile(${target} <condition_variable> <mutex> <thread>)

@@ -41,6 +41,19 @@ struct ServeOptions {
 // the process has other threads.
 absl::Status Serve(ServeOptions options);
 
+struct HealthOptions {
+  std::string url = "http://127.0.0.1:8000";
+  bool live = false;  // Otherwise, ready.
+  std::chrono::milliseconds timeout{3000};
+  // PEM files: what must have signed the server's certificate, and what to show a server that asks.
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+// May leave a thread behind, so the process should end after it.
+absl::Status CheckHealth(const HealthOptions& options, std::ostream& out);
+
 struct RunOptions {
   LocalOptions model;
   std::string inputs;

@@ -171,6 +171,27 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, DeviceOptions& device) 
   return command;
 }
 
+// Through the environment too, since an image's health check has a fixed command line.
+CLI::App* AddHealth(CLI::App& app, HealthOptions& options) {
+  CLI::App* command = app.add_subcommand("health", "Exit with 0 if a server is ready");
+  command->add_option("--url", options.url, "Of its HTTP port")
+      ->envname("STATOR_HEALTH_URL")
+      ->capture_default_str();
+  command->add_flag("--live", options.live, "Ask whether it is live, not whether it is ready");
+  AddSeconds(*command, "--timeout-secs", options.timeout, 0.01, "For the whole check");
+  const auto add_file = [&](const char* name, std::string& file, const char* variable,
+                            const char* help) {
+    return command->add_option(name, file, help)->envname(variable)->type_name("FILE");
+  };
+  add_file("--tls-ca", options.authority, "STATOR_HEALTH_TLS_CA",
+           "Insist on TLS, and on a certificate that this signed");
+  auto* const certificate = add_file("--tls-cert", options.certificate, "STATOR_HEALTH_TLS_CERT",
+                                     "A PEM chain, for mutual TLS");
+  certificate->needs(
+      add_file("--tls-key", options.key, "STATOR_HEALTH_TLS_KEY", "Its key")->needs(certificate));
+  return command;
+}
+
 CLI::App* AddRun(CLI::App& app, RunOptions& options, DeviceOptions& device) {
   CLI::App* command = AddLocalCommand(app, "run", "Run a model once", options.model, device);
   command->add_option("--inputs", options.inputs, "An .npz keyed by input name")->required();
@@ -206,10 +227,12 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   DeviceOptions device;
   ServeOptions serve;
+  HealthOptions health;
   RunOptions run;
   BenchOptions bench;
   InspectOptions inspect;
   const CLI::App* serve_command = AddServe(app, serve, device);
+  const CLI::App* health_command = AddHealth(app, health);
   const CLI::App* run_command = AddRun(app, run, device);
   const CLI::App* bench_command = AddBench(app, bench, device);
   AddLocalCommand(app, "inspect", "Show what a model loads as, or why it is refused", inspect.model,
@@ -224,6 +247,7 @@ int Main(int argc, char** argv) {
   const absl::Status status = [&]() -> absl::Status {
     serve.devices = device;
     if (serve_command->parsed()) return Serve(serve);
+    if (health_command->parsed()) return CheckHealth(health, std::cout);
     STATOR_ASSIGN_OR_RETURN(const Placement placement, Placement::Open(device.choice, device.gpu));
     run.model.placement = bench.model.placement = inspect.model.placement = &placement;
     if (run_command->parsed()) return RunOnce(run, std::cout);

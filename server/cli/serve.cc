@@ -10,6 +10,7 @@
 #include "server/cli/commands.h"
 #include "server/metrics/device_collector.h"
 #include "server/metrics/endpoint.h"
+#include "server/metrics/process_collector.h"
 #include "server/scheduler/cpu_budget.h"
 
 namespace stator {
@@ -108,7 +109,8 @@ absl::Status Serve(ServeOptions options) {
     STATOR_ASSIGN_OR_RETURN(
         metrics,
         MetricsEndpoint::Start(Address(metrics_host, options.metrics_port),
-                               {collector, std::make_shared<DeviceCollector>(placement.gpus())}));
+                               {collector, std::make_shared<DeviceCollector>(placement.gpus()),
+                                std::make_shared<ProcessCollector>()}));
   }
   STATOR_ASSIGN_OR_RETURN(
       const auto frontends,

@@ -1,12 +1,15 @@
 """The Prometheus page, after a known sequence of requests."""
 
+import os
+import time
 from collections import Counter
 
 import numpy as np
 import pytest
+from prometheus_client import ProcessCollector
 from tritonclient.utils import InferenceServerException
 
-from tests.e2e.binary import inspect_model
+from tests.e2e.binary import inspect_model, stator
 from tests.e2e.paths import DIGITS_MODEL, EXAMPLE_REPOSITORY
 from tests.e2e.samples import held_out_digits
 from tests.e2e.server import serve, wait_until
@@ -126,3 +129,29 @@ def test_tritons_series_agree_with_ours(metrics):
 
 def test_no_client_string_becomes_a_label(server):
     assert CLIENT_STRING not in server.metrics_page()
+
+
+def test_process_series_agree_with_the_python_clients(server):
+    def theirs():
+        families = ProcessCollector(pid=lambda: server.process.pid, registry=None).collect()
+        return {sample.name: sample.value for family in families for sample in family.samples}
+
+    before, ours, after = theirs(), server.scrape(), theirs()
+    # The kernel reports user and system time in ticks, and the time of boot in whole seconds. A
+    # scrape has a socket and buffers of its own.
+    for name, slack in {
+        "process_cpu_seconds_total": 2 / os.sysconf("SC_CLK_TCK"),
+        "process_resident_memory_bytes": 4 << 20,
+        "process_virtual_memory_bytes": 64 << 20,
+        "process_open_fds": 2,
+        "process_max_fds": 0,
+    }.items():
+        low, high = sorted((before[name], after[name]))
+        assert low - slack <= ours.total(name) <= high + slack, name
+    assert before["process_start_time_seconds"] - 2 < ours.total("process_start_time_seconds")
+    assert ours.total("process_start_time_seconds") < time.time()
+
+
+def test_build_info(metrics):
+    (info,) = metrics.samples("stator_build_info")
+    assert (info.value, f"stator {info.labels['version']}\n") == (1, stator("--version").stdout)

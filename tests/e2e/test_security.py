@@ -91,6 +91,26 @@ def test_mutual_tls(pem, protocol):
             assert_serves(client)
 
 
+def test_health_command_with_tls(pem):
+    with serve(DIGITS_MODEL, *tls_flags(pem)) as server:
+        for scheme in ("http", "https"):
+            health = ("health", "--url", f"{scheme}://{server.http_address}")
+            assert stator(*health).stdout == "ready\n"
+            assert stator(*health, "--tls-ca", pem.ca).stdout == "ready\n"
+            errors = stator(*health, "--tls-ca", pem.stranger[0], status=1).stderr
+            assert_mentions(errors, "certificate verify failed")
+        other_name = f"https://{server.http_address.replace('127.0.0.1', 'localhost')}"
+        errors = stator("health", "--url", other_name, "--tls-ca", pem.ca, status=1).stderr
+        assert_mentions(errors, "certificate verify failed")
+
+
+def test_health_command_with_mutual_tls(pem):
+    with serve(DIGITS_MODEL, *tls_flags(pem), "--tls-client-ca", pem.ca) as server:
+        health = ("health", "--url", f"https://{server.http_address}")
+        assert_mentions(stator(*health, status=1).stderr, "no HTTP response")
+        stator(*health, "--tls-cert", pem.client[0], "--tls-key", pem.client[1])
+
+
 def test_a_handshake_that_never_comes_times_out(pem):
     with serve(DIGITS_MODEL, *tls_flags(pem), "--http-transfer-timeout-secs", 0.1) as server:
         silent = http.client.HTTPConnection(server.http_address, timeout=TIMEOUT_SECONDS)
@@ -173,6 +193,10 @@ def test_health_needs_no_token_and_all_else_does(client):
             assert "s3cret" not in client.refusal("UNAUTHENTICATED", call, *arguments, **options)
     for token in ("s3cret-old", "s3cret-new", "s3cret-admin"):
         assert_serves(client, **bearer(token))
+
+
+def test_health_command_needs_no_token(guarded):
+    assert stator("health", "--url", f"http://{guarded.http_address}").stdout == "ready\n"
 
 
 def test_load_and_unload_need_the_admins_token(client):
