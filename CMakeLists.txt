@@ -75,6 +75,7 @@ if(STATOR_FUZZ)
 endif()
 add_subdirectory(runtime)
 add_subdirectory(server)
+include(deploy/package/package.cmake)
 
 if(STATOR_BUILD_TESTS)
   enable_testing()

@@ -1,32 +1,50 @@
-# The CPU server with the example models. BASE must be a Debian 12 image.
+# The server with the example models. To serve your own, mount a repository over /models.
 #   docker build --tag stator . && docker run --rm -p 8000-8002:8000-8002 stator
-# To serve your own models, mount a repository over /models.
-ARG BASE=debian:12-slim
+#   docker build --tag stator:cuda --target cuda .
 
-FROM ${BASE} AS build
+# Must be Debian 12.
+ARG BASE=debian:12-slim
+# Only CUDA 13 and cuDNN 9 are taken from it, laid out as in NVIDIA's Ubuntu images.
+ARG CUDA_BASE=nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04
+
+FROM ${BASE} AS source
 WORKDIR /src
 # A layer of its own, so that a change to the source does not install the toolchain again.
 COPY dev ./
 RUN ./dev setup
 COPY . .
-RUN CCACHE_DISABLE=1 ./dev build && strip build/stator
-# The packages that own the libraries the binary links, so that no list here can go stale.
-RUN objdump -p build/stator | awk '$1 == "NEEDED" { print "*/" $2 }' > libraries \
-    && xargs -a libraries dpkg-query --search > owners \
-    && cut -d: -f1 owners | sort -u > runtime-packages
 
-FROM ${BASE}
-COPY --from=build /src/runtime-packages /usr/local/share/stator/
-RUN apt-get update -qq \
-    && DEBIAN_FRONTEND=noninteractive xargs -a /usr/local/share/stator/runtime-packages \
-        apt-get install -y -qq --no-install-recommends \
+FROM source AS build
+RUN --mount=type=cache,target=/ccache CCACHE_DIR=/ccache ./dev package
+
+FROM ${BASE} AS cpu
+ARG BASE
+LABEL org.opencontainers.image.base.name=${BASE}
+RUN --mount=from=build,source=/src/build/packages,target=/mnt \
+    apt-get update -qq \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends /mnt/*.deb \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin stator
-COPY --from=build /src/build/stator /usr/local/bin/
-COPY deploy/models /models
+    && useradd --uid 10001 --no-log-init --no-create-home --shell /usr/sbin/nologin stator \
+    && cp -r /usr/share/stator/models /models
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001
 EXPOSE 8000 8001 8002
+HEALTHCHECK --interval=10s --timeout=5s --start-period=5m CMD ["stator", "health"]
 ENTRYPOINT ["stator"]
 CMD ["serve", "--model-repository", "/models", "--host", "0.0.0.0"]
+
+FROM ${CUDA_BASE} AS toolkit
+
+FROM source AS build-cuda
+RUN --mount=from=toolkit,source=/usr,target=/mnt deploy/image/build-cuda /mnt /out
+
+FROM cpu AS cuda
+COPY --from=build-cuda /out/ /usr/lib/stator/
+# NVIDIA's container runtime reads the last two. Some clusters mount the driver at /usr/local/nvidia.
+ENV LD_LIBRARY_PATH=/usr/lib/stator:/usr/local/nvidia/lib64 \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# The last stage is the default target.
+FROM cpu
