@@ -130,7 +130,7 @@ def test_manifests_refer_to_each_other():
     assert flags["--max-connection-age-ms"] == "1000000000"
     assert flags["--device"] == "cuda"
     assert container["image"].endswith("-cuda")
-    assert container["resources"]["limits"] == {"cpu": "2", "memory": "2Gi", "nvidia.com/gpu": "1"}
+    assert container["resources"]["limits"] == {"cpu": "2", "memory": "4Gi", "nvidia.com/gpu": "1"}
 
 
 @pytest.mark.parametrize(

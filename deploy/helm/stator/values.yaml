@@ -23,7 +23,13 @@ extraArgs: []
 # The CPU limit sets the number of workers.
 resources:
   requests: {cpu: "2", memory: 2Gi}
-  limits: {cpu: "2", memory: 2Gi}
+  limits: {cpu: "2", memory: 4Gi}
+
+# The server's own defaults allow more than the limit above. With these, a flood is refused before
+# the pod is killed for its memory.
+maxRequestMemory: 512MiB  # For each worker and model.
+maxQueueBytes: 256MiB  # For each model.
+maxBufferedBytes: 512MiB  # For each protocol.
 
 gpu:
   # Above 0 needs the image's cuda target. A pod that then finds no GPU fails to start.

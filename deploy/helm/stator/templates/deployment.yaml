@@ -56,6 +56,9 @@ spec:
             - --drain-delay-secs={{ int .Values.drainDelaySeconds }}
             - --exit-timeout-secs={{ int .Values.exitTimeoutSeconds }}
             - --max-connection-age-ms={{ mul .Values.maxConnectionAgeSeconds 1000 }}
+            - --max-request-memory={{ .Values.maxRequestMemory }}
+            - --max-queue-bytes={{ .Values.maxQueueBytes }}
+            - --max-buffered-bytes={{ .Values.maxBufferedBytes }}
             {{- if $secrets.tls }}
             - --tls-cert=/etc/stator/tls/tls.crt
             - --tls-key=/etc/stator/tls/tls.key
