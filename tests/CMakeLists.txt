@@ -1,8 +1,15 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_library(stator_test_support STATIC runtime/sample_models.cc support/test_graph.cc)
+add_library(stator_test_support STATIC
+  runtime/sample_models.cc support/random_graph.cc support/test_graph.cc)
 target_link_libraries(stator_test_support PUBLIC stator_runtime GTest::gmock_main)
+
+add_library(stator_allocation_count OBJECT support/allocation_count.cc)
+target_link_libraries(stator_allocation_count PRIVATE stator_options)
+if(STATOR_SANITIZE)
+  target_compile_definitions(stator_allocation_count PRIVATE STATOR_SANITIZED)
+endif()
 
 add_custom_target(stator_tests)
 add_custom_target(stator_concurrent_tests)
@@ -37,18 +44,14 @@ stator_add_test(runtime_test
           runtime/dynamic_test.cc runtime/invariants_test.cc
           runtime/memory_plan_test.cc runtime/operator_table_test.cc
           runtime/passes_test.cc runtime/random_graph_test.cc
-          support/allocation_count.cc
-  LIBRARIES stator_test_support rapidcheck)
+  LIBRARIES stator_allocation_count stator_test_support rapidcheck)
 target_compile_definitions(runtime_test PRIVATE STATOR_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                 STATOR_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-if(STATOR_SANITIZE)
-  set_source_files_properties(support/allocation_count.cc
-                              PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)
-endif()
 
 stator_add_test(threads_test CONCURRENT
   SOURCES runtime/threads_test.cc
   LIBRARIES stator_test_support)
 
+add_subdirectory(gpu)
 add_subdirectory(server)
 add_subdirectory(fuzz)

@@ -5,12 +5,8 @@ target_link_libraries(stator_server_fixtures
 
 # Runs in process and calls neither gRPC nor oneTBB, so that ThreadSanitizer sees every lock.
 stator_add_test(scheduler_test CONCURRENT
-  SOURCES batching_test.cc lifecycle_test.cc scheduler_test.cc ../support/allocation_count.cc
-  LIBRARIES stator_server_fixtures)
-if(STATOR_SANITIZE)
-  set_source_files_properties(../support/allocation_count.cc
-                              PROPERTIES COMPILE_DEFINITIONS STATOR_SANITIZED)
-endif()
+  SOURCES batching_test.cc lifecycle_test.cc scheduler_test.cc
+  LIBRARIES stator_allocation_count stator_server_fixtures)
 
 stator_add_test(server_test
   SOURCES config_test.cc files_test.cc queue_test.cc

@@ -1,0 +1,1 @@
+"""Checks and measures the CUDA back end on a machine that has a GPU."""

@@ -1,0 +1,97 @@
+#include "tests/gpu/gpu_fixture.h"
+
+#include <cstdlib>
+
+#include "runtime/device/cuda_library.h"
+#include "server/arrays/compare.h"
+
+namespace stator::testing {
+namespace {
+
+// NOLINTNEXTLINE(concurrency-mt-unsafe): nothing in the process changes the environment.
+const char* Setting(const char* name) { return std::getenv(name); }
+
+absl::StatusOr<GpuDevices> OpenRealGpus(const GpuOptions& options) {
+  STATOR_ASSIGN_OR_RETURN(kernels::gpu::Driver * driver, LoadCudaDriver());
+  return OpenGpus(*driver, options);
+}
+
+NamedTensors Numbered(const std::vector<Tensor>& tensors) {
+  NamedTensors named;
+  for (const Tensor& tensor : tensors) named.push_back({Cat(named.size()), tensor});
+  return named;
+}
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(Simulated, GpuTest, ::testing::Values(Backend::kSimulated));
+INSTANTIATE_TEST_SUITE_P(Real, GpuTest, ::testing::Values(Backend::kReal));
+
+void GpuTest::SetUp() { Open({}); }
+
+void GpuTest::Open(const GpuOptions& options) {
+  if (GetParam() == Backend::kSimulated) {
+    device_ = std::make_unique<GpuDevice>(std::make_unique<simulator::SimulatedGpu>(), 0, options);
+    return;
+  }
+  absl::StatusOr<GpuDevices> gpus = OpenRealGpus(options);
+  if (!gpus.ok() && Setting("STATOR_REQUIRE_GPU") == nullptr) {
+    GTEST_SKIP() << gpus.status().message();
+  }
+  ASSERT_TRUE(gpus.ok()) << gpus.status();
+  device_ = std::move(gpus->front());
+}
+
+void GpuTest::ExpectTheCpusAnswers(const std::shared_ptr<const Module>& on_cpu,
+                                   const std::shared_ptr<const Module>& on_gpu,
+                                   const std::vector<Request>& requests) {
+  StaticRuntime reference(on_cpu);
+  StaticRuntime runtime(on_gpu);
+  const int64_t replays = device_->runs(true);
+  for (int pass = 0; pass < 3; ++pass) {
+    for (const Request& request : requests) {
+      SCOPED_TRACE(Cat("pass ", pass, ", request ", &request - requests.data()));
+      const auto expected = TryRun(reference, request);
+      const auto actual = TryRun(runtime, request);
+      ASSERT_EQ(actual.status().code(), expected.status().code())
+          << actual.status() << " and " << expected.status();
+      if (expected.ok()) {
+        ASSERT_TRUE(SameOutputs(*actual, *expected));
+      }
+    }
+  }
+  EXPECT_GT(device_->runs(true), replays);
+}
+
+void GpuTest::ExpectTheCpusAnswers(absl::FunctionRef<void(TestGraph&)> define,
+                                   const std::vector<Request>& requests) {
+  TestGraph for_cpu;
+  TestGraph for_gpu;
+  define(for_cpu);
+  define(for_gpu);
+  ExpectTheCpusAnswers(for_cpu.Build(), for_gpu.Build(OnGpu()), requests);
+}
+
+::testing::AssertionResult SameOutputs(const std::vector<Tensor>& actual,
+                                       const std::vector<Tensor>& expected) {
+  const absl::Status status =
+      CompareOutputs(Numbered(actual), Numbered(expected), {.relative = 1e-4, .absolute = 2e-5});
+  return ::testing::AssertionResult(status.ok()) << status.message();
+}
+
+std::filesystem::path FixtureFolder() {
+  const char* named = Setting("STATOR_FIXTURES");
+  return named != nullptr ? named : STATOR_FIXTURES;
+}
+
+Request SparseRequest(int64_t entries, std::mt19937& random) {
+  const auto indices = [&] {
+    Ints drawn(2 * entries);
+    for (int64_t& index : drawn) index = static_cast<int64_t>(random() % 5);
+    return Int64s({2, entries}, drawn);
+  };
+  return {indices(), RandomFloats({entries}, random), indices(), RandomFloats({entries}, random),
+          RandomFloats({7, 9}, random)};
+}
+
+}  // namespace stator::testing
