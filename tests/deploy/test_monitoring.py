@@ -74,21 +74,17 @@ def prometheus(tmp_path_factory):
                 running.assert_running()
                 return get(prometheus.address, "/-/ready")[0] == 200
 
-            def scraped(outcome):
-                return prometheus.total(f'stator_requests_total{{outcome="{outcome}"}}')
-
+            ok = 'stator_requests_total{model="digits",outcome="ok"}'
             wait_until(is_ready, "Prometheus to start")
-            wait_until(lambda: prometheus.query("stator_requests_total"), "a first scrape")
+            wait_until(lambda: prometheus.query(ok), "a first scrape")
             with load(server.grpc_address, server.http_address) as answers:
                 with pytest.raises(InferenceServerException):
                     server.infer("digits", {"pixels": np.zeros((1, 63), np.float32)})
-                wait_until(lambda: scraped("ok") >= 500, "the load to show")
+                wait_until(lambda: prometheus.total(ok) >= 500, "the load to show")
             prometheus.answers = answers.total()
-            wait_until(lambda: scraped("ok") == prometheus.answers, "every request to show")
-            prometheus.time = time.time()
-            # A scrape that began before that moment must not arrive between two queries.
-            last_scrape = f"max_over_time(timestamp(up)[1m:500ms] @ {prometheus.time + 60})"
-            wait_until(lambda: prometheus.total(last_scrape) > prometheus.time, "one more scrape")
+            # The moment of a whole scrape: on a busy machine the next one may time out.
+            moment = f"timestamp({ok}) and {ok} == {prometheus.answers}"
+            prometheus.time = wait_until(lambda: prometheus.total(moment), "all to show") + 0.001
             yield prometheus
 
 
@@ -107,8 +103,7 @@ def test_panel_has_data(prometheus, title):
 def test_panels_agree_with_what_was_sent(prometheus):
     errors = prometheus.panel("Errors", "outcome")
     assert {outcome for outcome, share in errors.items() if share} == {"invalid"}
-    # rate() extrapolates each series by an amount of its own.
-    assert errors["invalid"] == pytest.approx(1 / (prometheus.answers + 1), rel=0.3)
+    assert errors["invalid"] == pytest.approx(1 / (prometheus.answers + 1))
     phases = prometheus.panel("Mean latency by phase", "phase")
     assert phases.keys() == {"queue", "bind", "compute", "output"}
     rows = len(INPUTS["pixels"])
@@ -148,6 +143,7 @@ def test_autoscaler_query_is_the_mean_queue_time(prometheus, model):
     [rule] = values["rules"]["custom"]
     assert prometheus.query(rule["seriesQuery"])
     changes = {"<<.GroupBy>>": "pod", "<<.LabelMatchers>>": f'namespace="ml",model="{model}"'}
+    changes["[1m]"] = "[10m]"  # All of the load, however long it took.
     [(labels, seconds)] = prometheus.query(replaced(rule["metricsQuery"], changes))
     assert labels == {"pod": "stator-0"}
     if model == "deep_wide":
