@@ -68,6 +68,9 @@ endfunction()
 add_custom_target(stator_generated)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
+# In a project that requires 3.25, the FindCUDAToolkit of CMake 3.25.1 (Debian 12's) fails on any
+# toolkit from CUDA 12 on, which has no nvToolsExt. This changes no policy.
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 add_subdirectory(kernels)
 # Not the kernels: their loops have nothing for a fuzzer to discover, and would only be slowed.
 if(STATOR_FUZZ)
