@@ -88,7 +88,7 @@ class Buildah:
         with self._root(self._image) as root:
             user = self.config["User"]
             inside = ["chroot", f"--userspec={user}:{user}", root, "env", "-i", *self.config["Env"]]
-            unshare = "unshare", "--mount", "--pid", "--fork", "--kill-child"
+            unshare = "unshare", "--mount", "--pid", "--fork"
             enter = "sh", "-ec", self.ENTER, "sh", root, models or ""
             command = self.config["Entrypoint"] + self.config["Cmd"]
             with daemon(*unshare, *enter, *inside, *command) as running:
@@ -96,14 +96,19 @@ class Buildah:
                 children = Path(f"/proc/{parent}/task/{parent}/children")
                 pid = int(wait_until(children.read_text, "the container's process"))
 
-                def stop():
-                    os.kill(pid, signal.SIGTERM)
+                def stop(how=signal.SIGTERM):
+                    if running.process.poll() is None:
+                        os.kill(pid, how)
                     return running.process.wait(TIMEOUT_SECONDS)
 
-                yield types.SimpleNamespace(
-                    # Not 127.0.0.1, so only a server that listens on every interface answers.
-                    addresses=[f"127.0.0.11:{port}" for port in PORTS],
-                    log=running.log,
-                    execute=lambda *c: attempt("nsenter", f"-t{pid}", "-m", "-p", *inside, *c),
-                    stop=stop,
-                )
+                try:
+                    yield types.SimpleNamespace(
+                        # Not 127.0.0.1, so only a server that listens on every interface answers.
+                        addresses=[f"127.0.0.11:{port}" for port in PORTS],
+                        log=running.log,
+                        execute=lambda *c: attempt("nsenter", f"-t{pid}", "-m", "-p", *inside, *c),
+                        stop=stop,
+                    )
+                finally:
+                    # The end of `unshare` would not end a child that has changed its user.
+                    stop(signal.SIGKILL)
