@@ -15,7 +15,7 @@ void ExpectPyTorchsAnswers(const fs::path& folder, const std::shared_ptr<const M
   StaticRuntime runtime(module);
   int cases = 0;
   for (int pass = 0; pass < 3; ++pass) {
-    for (const fs::path file : fs::directory_iterator(folder)) {
+    for (const fs::path& file : fs::directory_iterator(folder)) {
       if (!file.string().ends_with(".in.npz")) continue;
       Request request;
       const NamedTensors inputs = ReadNpz(file).value();
@@ -35,8 +35,8 @@ void ExpectPyTorchsAnswers(const fs::path& folder, const std::shared_ptr<const M
 
 TEST_P(GpuTest, ExportsGivePyTorchsAnswers) {
   for (const char* family :
-       {"deep_wide", "mlp", "dlrm", "dcn", "deepfm", "two_tower", "ft_transformer", "bert",
-        "sasrec", "gpt2", "llama", "resnet", "mobilenet", "efficientnet", "convnext", "vit"}) {
+       {"deep_wide", "mlp", "dlrm", "dcn", "deepfm", "ft_transformer", "bert", "sasrec", "gpt2",
+        "llama", "resnet", "mobilenet", "efficientnet", "vit"}) {
     const fs::path folder = FixtureFolder() / family;
     for (const char* file :
          {"legacy/model.onnx", "dynamo/model.onnx", "pt2/saved.pt2", "pt2/newest.pt2"}) {

@@ -498,9 +498,9 @@ TEST_F(GrpcTest, APortInUseIsAnError) {
     const auto second = Frontends::Start(options, {catalog_, *scheduler_, control_, readiness});
     EXPECT_THAT(second.status().ToString(), HasSubstr("in use"));
   }
-  const auto metrics = MetricsEndpoint::Start("127.0.0.1:0", collector_).value();
+  const auto metrics = MetricsEndpoint::Start("127.0.0.1:0", {collector_}).value();
   const std::string metrics_address = Cat("127.0.0.1:", metrics->port());
-  EXPECT_THAT(MetricsEndpoint::Start(metrics_address, collector_).status().ToString(),
+  EXPECT_THAT(MetricsEndpoint::Start(metrics_address, {collector_}).status().ToString(),
               HasSubstr("in use"));
   ExpectStillServes();
 }
