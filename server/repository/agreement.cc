@@ -49,6 +49,9 @@ absl::StatusOr<NamedTensors> Answer(StaticRuntime& runtime, std::span<const Tens
   return outputs;
 }
 
+// Worth its time only if the model accepts nothing smaller.
+bool IsLarge(const Tensor& input) { return input.shape().elements() > 1 << 16; }
+
 // Rounding errors follow the size of the terms and not of their sum, so the largest element of an
 // output sets the scale for all of it.
 Tolerance ToleranceFor(const Tensor& expected, gpu::Precision precision) {
@@ -94,7 +97,8 @@ absl::StatusOr<int> CheckAgreement(std::shared_ptr<const Module> on_cpu,
   int answers = 0;
   for (const SampleSizes sizes : kSampleSizes) {
     const auto zeros = MakeZeros(reference.module().signature(), sizes);
-    if (!zeros.ok() || answers == kEnoughAnswers) continue;
+    if (!zeros.ok()) continue;
+    if (answers == kEnoughAnswers || (answers > 0 && std::ranges::any_of(*zeros, IsLarge))) break;
     using enum Integers;
     for (const Integers integers : {kSmall, kFlags, kRising, kZeros}) {
       std::vector<Tensor> inputs;

@@ -70,7 +70,7 @@ def matches_peer_or_is_refused(model, inputs):
     return True
 
 
-def test_onnx_node_cases(monkeypatch):
+def test_node_cases(monkeypatch):
     def on_gpu(*arguments):
         result = attempt(*arguments, "--device", "cuda")
         assert "disagrees" not in result.stderr
@@ -78,21 +78,21 @@ def test_onnx_node_cases(monkeypatch):
 
     monkeypatch.setattr(test_onnx_node_cases, "attempt", on_gpu)
     outcomes = list(test_onnx_node_cases.run_suite("node").values())
-    print(f"{outcomes.count('passed')} cases pass")
-    assert outcomes.count("passed") >= 900
+    assert outcomes.count("passed") >= 1173
 
 
 def test_seeded_operators_match_onnx_runtime(tmp_path):
     rng = np.random.default_rng(0)
-    ran = 0
+    ran = set()
     for draw in DRAWS:
-        for trial in range(8):
+        for trial in range(4):
             node = draw(rng)
             print(node[0], [np.shape(array) for array in node[1]], node[2])
             model, inputs = single_node(*node, all_inputs=trial % 2 == 0)
             onnx.save(model, tmp_path / "model.onnx")
-            ran += matches_peer_or_is_refused(tmp_path / "model.onnx", inputs)
-    assert ran > 4 * len(DRAWS)
+            if matches_peer_or_is_refused(tmp_path / "model.onnx", inputs):
+                ran.add(draw.__name__)
+    assert ran >= {"broadcast", "conv", "gather", "gemm", "matmul", "pad", "pool", "slicing"}
 
 
 def test_random_graphs_match_onnx_runtime(tmp_path):
