@@ -8,12 +8,14 @@ add_library(stator_kernels STATIC
   cpu/matrix.cc
   cpu/movement.cc
   cpu/norm.cc
+  cpu/patches.cc
   cpu/reduce.cc
   cpu/scalar_map.cc
   cpu/scalar_reduce.cc
   cpu/svm.cc
   cpu/weighted_rows.cc
-  cpu/window.cc)
+  cpu/window.cc
+  cpu/winograd.cc)
 target_link_libraries(stator_kernels PUBLIC stator_options PRIVATE hwy::hwy)
 # Tiles are sized at compile time, which rules out the scalable instruction sets. SSSE3 is too old
 # to be worth its build time.

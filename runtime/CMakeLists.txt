@@ -114,6 +114,7 @@ add_library(stator_runtime STATIC
   ops/suppression.cc
   ops/views.cc
   ops/window_attributes.cc
+  ops/winograd_convolution.cc
   passes/activations.cc
   passes/analyzer.cc
   passes/attention.cc
@@ -130,7 +131,8 @@ add_library(stator_runtime STATIC
   passes/pipeline.cc
   passes/row_independence.cc
   passes/scalars.cc
-  passes/transposes.cc)
+  passes/transposes.cc
+  passes/winograd.cc)
 target_link_libraries(stator_runtime
   PUBLIC stator_kernels absl::function_ref absl::status absl::statusor absl::strings
   PRIVATE stator_onnx_proto nlohmann_json::nlohmann_json PkgConfig::libzip TBB::tbb

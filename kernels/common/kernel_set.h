@@ -13,6 +13,7 @@
 #include "kernels/common/movement.h"
 #include "kernels/common/sparse.h"
 #include "kernels/common/window.h"
+#include "kernels/common/winograd.h"
 
 namespace stator::kernels {
 
@@ -43,6 +44,19 @@ struct WindowKernels {
   void (*patches)(const Patches&);
 };
 
+struct WinogradKernels {
+  // From [filters, 3, 3, channels] to one packed [channels, filters] matrix for each point.
+  void (*pack)(const MatrixKernels&, int64_t side, const float* weights, int64_t channels,
+               int64_t filters, float* packed);
+  // The three phases. The first and last do the block's tiles [first, end).
+  void (*transform_input)(const WinogradConvolution&, const WinogradBlock&, int64_t first,
+                          int64_t end);
+  void (*multiply)(const MatrixKernels&, const WinogradConvolution&, const WinogradBlock&,
+                   int64_t point);
+  void (*transform_output)(const WinogradConvolution&, const WinogradBlock&, int64_t first,
+                           int64_t end);
+};
+
 struct NormKernels {
   SoftmaxFn softmax;
   SoftmaxFn log_softmax;
@@ -55,6 +69,7 @@ struct KernelSet {
   MatrixKernels matrix;
   AttentionKernels attention;
   WindowKernels window;
+  WinogradKernels winograd;
   NormKernels norm;
   MapFn (*find_map)(MapOp, ElementType);
   MapFn (*find_cast)(ElementType from, ElementType to);

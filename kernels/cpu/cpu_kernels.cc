@@ -17,6 +17,8 @@ std::vector<KernelSet> CollectKernelSets() {
     AddMatrixKernels(set);
     AddAttentionKernels(set);
     AddWindowKernels(set);
+    AddPatchKernels(set);
+    AddWinogradKernels(set);
     AddNormKernels(set);
     AddMapKernels(set);
     AddReduceKernels(set);

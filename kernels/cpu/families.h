@@ -12,9 +12,11 @@ void AddMapKernels(KernelSet& set);
 void AddMatrixKernels(KernelSet& set);
 void AddMovementKernels(KernelSet& set);
 void AddNormKernels(KernelSet& set);
+void AddPatchKernels(KernelSet& set);
 void AddReduceKernels(KernelSet& set);
 void AddWeightedRowKernels(KernelSet& set);
 void AddWindowKernels(KernelSet& set);
+void AddWinogradKernels(KernelSet& set);
 
 // Plain loops, compiled once, for the types and functions that have no SIMD form.
 ArgReduceFn FindArgReduce(ReduceOp op, ElementType type);

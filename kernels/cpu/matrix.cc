@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/matrix.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stator::kernels::HWY_NAMESPACE {
@@ -41,6 +41,9 @@ void PackPanel(const float* source, MatrixView b, int64_t depth, int64_t columns
     return;
   }
   if (columns < kPanelColumns) std::fill_n(panel, depth * kPanelColumns, 0.0F);
+  if (b.row_stride == 1) {
+    return Transpose(source, b.column_stride, panel, kPanelColumns, depth, columns);
+  }
   for (int64_t column = 0; column < columns; ++column) {
     const float* from = source + column * b.column_stride;
     for (int64_t row = 0; row < depth; ++row) {
@@ -104,8 +107,7 @@ HWY_INLINE void FinishColumn(const Tile& tile, Vector (&sums)[kRows], int64_t co
 }
 
 template <int kRows, int kVectors, bool kHasTail>
-void MultiplyTile(const Tile& shared_tile) {
-  const Tile tile = shared_tile;  // Stores to C cannot alias a copy.
+HWY_INLINE void MultiplyTile(const Tile& tile) {
   Vector sums[kVectors][kRows];
   STATOR_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -116,6 +118,7 @@ void MultiplyTile(const Tile& shared_tile) {
   const int64_t panel_size = tile.depth * kPanelColumns;
   const float* b = tile.b;
   const char* prefetch = tile.prefetch;
+#pragma GCC unroll 2
   for (int64_t k = 0; k < tile.depth; ++k, b += kPanelColumns, prefetch += tile.prefetch_step) {
     // A wider tile reads several panels at once, which keeps the memory system busy by itself.
     if (kVectors == kPanelVectors) __builtin_prefetch(prefetch, 0, 2);
@@ -141,18 +144,52 @@ void MultiplyTile(const Tile& shared_tile) {
   }
 }
 
-using TileFn = void (*)(const Tile&);
-using TilesByRows = std::array<TileFn, kTileRows>;
+// Does `count` tiles, one below the other, and leaves `next` at the tile that follows them.
+template <int kRows, int kVectors, bool kHasTail>
+void MultiplyTiles(Tile& next, int64_t count) {
+  Tile tile = next;  // Stores to C cannot alias a copy.
+  for (; count > 0; --count) {
+    MultiplyTile<kRows, kVectors, kHasTail>(tile);
+    tile.a += kRows * tile.a_stride;
+    tile.c += kRows * tile.c_stride;
+    if (tile.addend != nullptr) tile.addend += kRows * tile.c_stride;
+    tile.prefetch += tile.depth * tile.prefetch_step;
+  }
+  next.a = tile.a;
+  next.c = tile.c;
+  next.addend = tile.addend;
+  next.prefetch = tile.prefetch;
+}
+
+using TilesFn = void (*)(Tile&, int64_t);
+using TilesByRows = std::array<TilesFn, kTileRows>;
 
 template <int kVectors, bool kHasTail>
 constexpr TilesByRows kTiles = {
-    MultiplyTile<1, kVectors, kHasTail>, MultiplyTile<2, kVectors, kHasTail>,
-    MultiplyTile<3, kVectors, kHasTail>, MultiplyTile<4, kVectors, kHasTail>,
-    MultiplyTile<5, kVectors, kHasTail>, MultiplyTile<6, kVectors, kHasTail>};
+    MultiplyTiles<1, kVectors, kHasTail>, MultiplyTiles<2, kVectors, kHasTail>,
+    MultiplyTiles<3, kVectors, kHasTail>, MultiplyTiles<4, kVectors, kHasTail>,
+    MultiplyTiles<5, kVectors, kHasTail>, MultiplyTiles<6, kVectors, kHasTail>};
 
 // Two FMA units with a latency of four need eight independent sums, so few rows get wide tiles.
-constexpr TilesByRows kOneRowTile = {MultiplyTile<1, 8, false>};
-constexpr TilesByRows kTwoRowTile = {nullptr, MultiplyTile<2, 4, false>};
+constexpr TilesByRows kOneRowTile = {MultiplyTiles<1, 8, false>};
+constexpr TilesByRows kTwoRowTile = {nullptr, MultiplyTiles<2, 4, false>};
+// For the same reason, a last single vector joins the panel before it.
+constexpr TilesByRows kThreeVectorTiles = {MultiplyTiles<1, 3, false>, MultiplyTiles<2, 3, false>,
+                                           MultiplyTiles<3, 3, false>, MultiplyTiles<4, 3, false>};
+
+// Rows are spread evenly, since a last tile of one or two would run at a fraction of the speed.
+struct RowSpread {
+  template <int64_t kMaxRows>
+  static RowSpread Of(int64_t rows) {
+    const int64_t tiles = CeilDiv(rows, kMaxRows);
+    if (tiles == 1) return {1, rows, 0};
+    return {tiles, rows / tiles, rows % tiles};
+  }
+
+  int64_t tiles;
+  int64_t short_rows;
+  int64_t tall_tiles;  // With one row more.
+};
 
 struct Strip {
   const TilesByRows& tiles;
@@ -162,6 +199,7 @@ struct Strip {
 Strip ChooseStrip(int64_t rows, int64_t columns) {
   if (rows == 1 && columns >= 8 * kLanes) return {kOneRowTile, 8 * kLanes};
   if (rows == 2 && columns >= 4 * kLanes) return {kTwoRowTile, 4 * kLanes};
+  if (columns == 3 * kLanes) return {kThreeVectorTiles, columns};
   if (columns >= kPanelColumns) return {kTiles<2, false>, kPanelColumns};
   if (columns > kLanes) return {kTiles<2, true>, columns};
   return {columns == kLanes ? kTiles<1, false> : kTiles<1, true>, columns};
@@ -169,13 +207,11 @@ Strip ChooseStrip(int64_t rows, int64_t columns) {
 
 // Covers `rows` x `columns` of C with one block of B. `corner` describes the first tile.
 void MultiplyBlock(const Tile& corner, int64_t rows, int64_t columns) {
-  // Rows are spread evenly, since a last tile of one or two would run at a fraction of the speed.
-  const int64_t tile_count = CeilDiv(rows, kTileRows);
-  const int64_t short_rows = rows / tile_count;
-  const int64_t tall_tiles = rows % tile_count;
-  const int64_t prefetch_step = CeilDiv<int64_t>(kPanelColumns * sizeof(float), tile_count);
+  RowSpread spread = RowSpread::Of<kTileRows>(rows);
+  const int64_t prefetch_step = CeilDiv<int64_t>(kPanelColumns * sizeof(float), spread.tiles);
   for (int64_t column = 0; column < columns;) {
     const Strip strip = ChooseStrip(rows, columns - column);
+    if (&strip.tiles == &kThreeVectorTiles) spread = RowSpread::Of<4>(rows);
     Tile tile = corner;
     tile.b += column * tile.depth;
     tile.c += column;
@@ -184,14 +220,8 @@ void MultiplyBlock(const Tile& corner, int64_t rows, int64_t columns) {
     tile.tail = strip.columns % kLanes;
     tile.prefetch = reinterpret_cast<const char*>(tile.b + tile.depth * kPanelColumns);
     tile.prefetch_step = prefetch_step;
-    for (int64_t t = 0; t < tile_count; ++t) {
-      const int64_t tile_rows = short_rows + (t < tall_tiles ? 1 : 0);
-      strip.tiles[tile_rows - 1](tile);
-      tile.a += tile_rows * tile.a_stride;
-      tile.c += tile_rows * tile.c_stride;
-      if (tile.addend != nullptr) tile.addend += tile_rows * tile.c_stride;
-      tile.prefetch += tile.depth * prefetch_step;
-    }
+    if (spread.tall_tiles > 0) strip.tiles[spread.short_rows](tile, spread.tall_tiles);
+    strip.tiles[spread.short_rows - 1](tile, spread.tiles - spread.tall_tiles);
     column += strip.columns;
   }
 }

@@ -1,4 +1,4 @@
-// Copies and gathers. The loops are plain; the compiler widens them for each instruction set.
+// Copies and gathers. Most loops are plain; the compiler widens them for each instruction set.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/movement.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stator::kernels::HWY_NAMESPACE {
@@ -54,6 +54,14 @@ void StridedCopy(const StridedLayout& layout, const void* input, void* output, i
   int64_t line = first / length % lines;
   for (int64_t plane = first - line * length - column; count > 0; plane += lines * length) {
     const T* plane_start = from + layout.Offset(plane);
+    if (sizeof(T) == sizeof(float) && line_stride == 1 && stride > 1 && column == 0) {
+      const int64_t whole_lines = std::min(lines - line, count / length);
+      Transpose(reinterpret_cast<const float*>(plane_start + line), stride,
+                reinterpret_cast<float*>(to), length, whole_lines, length);
+      line += whole_lines;
+      to += whole_lines * length;
+      count -= whole_lines * length;
+    }
     for (; line < lines && count > 0; ++line) {
       const int64_t run = std::min(length - column, count);
       CopyLine(plane_start + line * line_stride + column * stride, stride, to, run);

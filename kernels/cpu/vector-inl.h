@@ -12,7 +12,7 @@
 #include "hwy/highway.h"
 
 #define STATOR_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
-#define STATOR_UNROLL _Pragma("GCC unroll 8")
+#define STATOR_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace stator::kernels::HWY_NAMESPACE {
@@ -110,9 +110,15 @@ HWY_INLINE float SumOver(int64_t count, Load load) {
   return hn::GetLane(hn::SumOfLanes(Floats(), FoldVectors(count, Splat(0), load, add)));
 }
 
-// These three pass NaN through on every instruction set, which hn::Min and hn::Max do not.
-HWY_INLINE Vector AtLeast(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Vector AtMost(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+// These three pass NaN through on every instruction set. Only on x86 do hn::Min and hn::Max, which
+// there give their second operand unless the comparison holds.
+inline constexpr bool kIsX86 = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3;
+HWY_INLINE Vector AtLeast(Vector x, Vector low) {
+  return kIsX86 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+HWY_INLINE Vector AtMost(Vector x, Vector high) {
+  return kIsX86 ? hn::Min(high, x) : hn::IfThenElse(hn::Gt(x, high), high, x);
+}
 HWY_INLINE Vector Clamped(Vector x, float low, float high) {
   return AtMost(AtLeast(x, Splat(low)), Splat(high));
 }

@@ -1,4 +1,4 @@
-// Depthwise convolution, pooling and patch extraction. Vectors run along the channels.
+// Depthwise convolution and pooling. Vectors run along the channels.
 #include <algorithm>
 
 #include "kernels/cpu/families.h"
@@ -131,11 +131,89 @@ void Channelwise(const ChannelwiseWindow& shared_task, int64_t first, int64_t en
   }
 }
 
+// With 7 weights and an input, this many sums fill 15 of AVX2's 16 registers.
+constexpr int kSlidePixels = 7;
+
+// Up to kSlidePixels neighbours of a row, for which each input is loaded once and meets every
+// weight that reaches it. `run.input` is at the start of a row, and `left` where the first pixel's
+// window starts.
+template <int kKernel, int kStride, class Lanes>
+HWY_INLINE void Slide(const ChannelwiseWindow& task, const PixelRun& run, int64_t left,
+                      int64_t pixels, int64_t channel, Lanes lanes) {
+  const int64_t channels = task.window.channels;
+  const int64_t width = task.window.x.input;
+  Vector sums[kSlidePixels];
+  STATOR_UNROLL
+  for (Vector& sum : sums) sum = task.bias != nullptr ? lanes.Load(task.bias + channel) : Splat(0);
+  for (int64_t y = 0; y < run.taps_y; ++y) {
+    Vector weights[kKernel];
+    STATOR_UNROLL
+    for (int tap = 0; tap < kKernel; ++tap) {
+      weights[tap] = lanes.Load(run.weights + (y * kKernel + tap) * channels + channel);
+    }
+    int64_t place = (y * task.window.y.dilation * width + left) * channels + channel;
+    STATOR_UNROLL
+    for (int i = 0; i < (kSlidePixels - 1) * kStride + kKernel; ++i, place += channels) {
+      if (static_cast<uint64_t>(left + i) >= static_cast<uint64_t>(width)) [[unlikely]]
+        continue;
+      const Vector value = lanes.Load(run.input + place);
+      STATOR_UNROLL
+      for (int p = 0; p < kSlidePixels; ++p) {
+        const int tap = i - p * kStride;
+        if (tap >= 0 && tap < kKernel) sums[p] = hn::MulAdd(value, weights[tap], sums[p]);
+      }
+    }
+  }
+  STATOR_UNROLL
+  for (int p = 0; p < kSlidePixels; ++p) {
+    if (p >= pixels) break;
+    lanes.Store(Clamped(sums[p], task.activation.low, task.activation.high),
+                run.output + p * channels + channel);
+  }
+}
+
+template <int kKernel, int kStride>
+void SlideAlongRows(const ChannelwiseWindow& shared_task, int64_t first, int64_t end) {
+  const ChannelwiseWindow task = shared_task;  // Stores to the output cannot alias a copy.
+  const Window& window = task.window;
+  const int64_t row_size = window.x.output * window.channels;
+  for (int64_t row = first; row < end; ++row) {
+    const int64_t y = row % window.y.output;
+    const TapRange taps = window.y.TapsInImage(y);
+    PixelRun run = {.output = task.output + row * row_size, .taps_y = taps.size()};
+    if (taps.size() > 0) {
+      const int64_t source =
+          row / window.y.output * window.y.input + window.y.Source(y, taps.begin);
+      run.input = task.input + source * window.x.input * window.channels;
+      run.weights = task.weights + taps.begin * kKernel * window.channels;
+    }
+    for (int64_t x = 0; x < window.x.output; x += kSlidePixels) {
+      run.output = task.output + row * row_size + x * window.channels;
+      ForEachVector(window.channels, [&](int64_t channel, auto lanes) STATOR_INLINE_LAMBDA {
+        Slide<kKernel, kStride>(task, run, window.x.Source(x, 0), window.x.output - x, channel,
+                                lanes);
+      });
+    }
+    task.activation.ApplyFunction(task.output + row * row_size, row_size);
+  }
+}
+
+void Depthwise(const ChannelwiseWindow& task, int64_t first, int64_t end) {
+  const WindowAxis& x = task.window.x;
+  WindowKernels::ChannelwiseFn run = Channelwise<WindowOp::kDepthwise>;
+  if (x.dilation == 1 && x.stride <= 2) {
+    if (x.kernel == 3) run = x.stride == 1 ? SlideAlongRows<3, 1> : SlideAlongRows<3, 2>;
+    if (x.kernel == 5) run = x.stride == 1 ? SlideAlongRows<5, 1> : SlideAlongRows<5, 2>;
+    if (x.kernel == 7 && x.stride == 1) run = SlideAlongRows<7, 1>;
+  }
+  run(task, first, end);
+}
+
 WindowKernels::ChannelwiseFn FindChannelwise(WindowOp op) {
   using enum WindowOp;
   switch (op) {
     case kDepthwise:
-      return Channelwise<kDepthwise>;
+      return Depthwise;
     case kMax:
       return Channelwise<kMax>;
     case kAverage:
@@ -146,70 +224,7 @@ WindowKernels::ChannelwiseFn FindChannelwise(WindowOp op) {
   return nullptr;
 }
 
-// Runs are often a few floats long, too short to be worth a call to memcpy.
-HWY_INLINE void CopyRun(const float* from, float* to, int64_t count) {
-  if (count < kLanes) {
-    Part{count}.CopyLanes(from, to);
-    return;
-  }
-  for (int64_t i = 0; i + kLanes < count; i += kLanes) Whole::Store(Whole::Load(from + i), to + i);
-  Whole::Store(Whole::Load(from + count - kLanes), to + count - kLanes);
-}
-
-// Copies what the output pixel (y, x) sees of one plane of the input.
-HWY_INLINE void CopyPlane(const Patches& patches, const float* plane, int64_t y, int64_t x,
-                          float* patch) {
-  const Window& window = patches.window;
-  const int64_t depth = patches.group_channels;
-  const TapRange taps_y = window.y.TapsInImage(y);
-  const TapRange taps_x = window.x.TapsInImage(x);
-  if (taps_y.size() < window.y.kernel || taps_x.size() < window.x.kernel) {
-    std::fill_n(patch, window.y.kernel * window.x.kernel * depth, 0.0F);
-  }
-  const bool taps_adjoin = window.x.dilation == 1 && depth == window.channels;
-  const int64_t run_taps = taps_adjoin ? taps_x.size() : 1;
-  for (int64_t tap_y = taps_y.begin; tap_y < taps_y.end; ++tap_y) {
-    const int64_t row = window.y.Source(y, tap_y) * window.x.input;
-    for (int64_t tap_x = taps_x.begin; tap_x < taps_x.end; tap_x += run_taps) {
-      CopyRun(plane + (row + window.x.Source(x, tap_x)) * window.channels,
-              patch + (tap_y * window.x.kernel + tap_x) * depth, run_taps * depth);
-    }
-  }
-}
-
-void ExtractPatches(const Patches& shared_patches) {
-  const Patches patches = shared_patches;  // Stores to the output cannot alias a copy.
-  const Window& window = patches.window;
-  const int64_t plane_size = window.y.input * window.x.input * window.channels;
-  const int64_t patch_size = window.y.kernel * window.x.kernel * patches.group_channels;
-  const int64_t first_plane = patches.first_pixel / window.x.output / window.y.output;
-  int64_t x = patches.first_pixel % window.x.output;
-  int64_t y = patches.first_pixel / window.x.output % window.y.output;
-  int64_t z = first_plane % window.z.output;
-  int64_t image = first_plane / window.z.output;
-  float* patch = patches.output;
-  for (int64_t pixel = 0; pixel < patches.pixels; ++pixel) {
-    for (int64_t tap_z = 0; tap_z < window.z.kernel; ++tap_z, patch += patch_size) {
-      if (const int64_t plane = window.z.Source(z, tap_z); plane >= 0 && plane < window.z.input) {
-        CopyPlane(patches, patches.input + (image * window.z.input + plane) * plane_size, y, x,
-                  patch);
-      } else {
-        std::fill_n(patch, patch_size, 0.0F);
-      }
-    }
-    if (++x < window.x.output) continue;
-    x = 0;
-    if (++y < window.y.output) continue;
-    y = 0;
-    if (++z < window.z.output) continue;
-    z = 0;
-    ++image;
-  }
-}
-
-void AddKernels(KernelSet& set) {
-  set.window = {.find_channelwise = FindChannelwise, .patches = ExtractPatches};
-}
+void AddKernels(KernelSet& set) { set.window.find_channelwise = FindChannelwise; }
 
 }  // namespace
 }  // namespace stator::kernels::HWY_NAMESPACE

@@ -15,11 +15,9 @@ class ChunkPool {
   // Aligned to kBufferAlignment.
   absl::StatusOr<void*> Take(size_t bytes);
 
-  // Invalidates every piece but keeps the memory, so repeating earlier calls allocates nothing.
-  void Rewind() { current_ = used_ = 0; }
   // Invalidates every piece and frees the memory.
   void Clear() {
-    Rewind();
+    current_ = used_ = 0;
     chunks_.clear();
   }
 

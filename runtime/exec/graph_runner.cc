@@ -43,19 +43,9 @@ absl::Status GraphRunner::Bind(const ExecutionMode& mode) {
     arena_.Require(storage, bytes);
     return absl::OkStatus();
   };
-  bind_time_values_.Rewind();
-  for (int32_t index = 0; index < std::ssize(program_.nodes); ++index) {
-    const ProgramNode& node = program_.nodes[index];
-    if (node.timing == Timing::kAtBind) {
-      STATOR_RETURN_IF_ERROR(Evaluate(index, bind_time_values_, mode));
-    } else if (node.timing == Timing::kEarly) {
-      const absl::StatusOr<bool> has_work = BindNode(index, resources_, mode, require);
-      if (!has_work.ok()) return Explain(has_work.status(), index);
-      if (node.step >= 0) steps_[node.step].run = *has_work ? node.op->step() : DoNothing;
-    }
-  }
-  bound_ = true;
-  return absl::OkStatus();
+  return BindChanges(resources_, mode, require, [this](const ProgramNode& node, bool has_work) {
+    steps_[node.step].run = has_work ? node.op->step() : DoNothing;
+  });
 }
 
 // A step like any other, so that graphs with no late nodes pay nothing for them.

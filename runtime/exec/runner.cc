@@ -9,7 +9,9 @@ Runner::Runner(const Program& program, const Resources& resources)
       resources_(resources),
       values_(program.values),
       addresses_(program.storages.size()),
-      bind_time_values_(resources.memory),
+      has_changed_(program.values.size(), true),
+      evaluated_(resources.memory),
+      evaluated_capacities_(program.storages.size()),
       outputs_(program.outputs.size()) {
   for (size_t i = 0; i < addresses_.size(); ++i) {
     addresses_[i] = const_cast<void*>(program.storages[i].address);
@@ -22,12 +24,15 @@ OperandSpan Runner::InputsOf(const ProgramNode& node) const {
           values_.data(), addresses_.data()};
 }
 
-absl::Status Runner::Evaluate(int32_t index, ChunkPool& pool, const ExecutionMode& mode) {
+absl::Status Runner::Evaluate(int32_t index, const ExecutionMode& mode) {
   const absl::StatusOr<bool> has_work =
       BindNode(index, resources_, mode, [&](int32_t storage, size_t bytes) {
-        if (bytes != 0) {
-          STATOR_ASSIGN_OR_RETURN(addresses_[storage], pool.Take(bytes));
-        }
+        size_t& capacity = evaluated_capacities_[storage];
+        if (bytes <= capacity) return absl::OkStatus();
+        // A place that is outgrown is not used again, so growth must be geometric.
+        const size_t wanted = kernels::RoundUp(std::max(bytes, 2 * capacity), kBufferAlignment);
+        STATOR_ASSIGN_OR_RETURN(addresses_[storage], evaluated_.Take(wanted));
+        capacity = wanted;
         return absl::OkStatus();
       });
   if (!has_work.ok()) return Explain(has_work.status(), index);

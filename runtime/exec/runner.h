@@ -46,9 +46,50 @@ class Runner {
       if (value.bytes == inputs[i].bytes && value.shape.Equals(inputs[i].shape)) continue;
       value.shape = inputs[i].shape;
       value.bytes = inputs[i].bytes;
-      bound_ = false;
+      NoteChange(index);
     }
     return bound_;
+  }
+
+  void NoteChange(int32_t value) {
+    has_changed_[value] = true;
+    bound_ = false;
+  }
+
+  // Binds the early nodes, and evaluates those of bind time, as far as changes reach: a ragged
+  // input that is pooled at once costs one node. Calls `place` as BindNode() does, and then
+  // `set_step(node, has_work)` for a step. The error is explained.
+  template <class Place, class SetStep>
+  absl::Status BindChanges(const Resources& resources, const ExecutionMode& mode, Place place,
+                           SetStep set_step) {
+    const auto bind = [&](int32_t index, const ProgramNode& node) -> absl::Status {
+      const std::span<const int32_t> outputs = program_.OutputsOf(node);
+      if (node.timing == ProgramNode::Timing::kAtBind) {
+        for (const int32_t output : outputs) has_changed_[output] = true;
+        return Evaluate(index, mode);
+      }
+      // Nodes with several outputs are too rare to be worth comparing.
+      const ValueView& first = values_[outputs.front()];
+      const ValueView before = first;
+      const absl::StatusOr<bool> has_work = BindNode(index, resources, mode, place);
+      if (!has_work.ok()) return Explain(has_work.status(), index);
+      if (node.step >= 0) set_step(node, *has_work);
+      if (outputs.size() > 1 || before.bytes != first.bytes || !before.shape.Equals(first.shape)) {
+        for (const int32_t output : outputs) has_changed_[output] = true;
+      }
+      return absl::OkStatus();
+    };
+    absl::Status status;
+    int32_t index = 0;
+    for (const ProgramNode& node : program_.nodes) {
+      if (node.timing != ProgramNode::Timing::kLate && IsAffected(node)) {
+        if (status = bind(index, node); !status.ok()) break;
+      }
+      ++index;
+    }
+    bound_ = status.ok();
+    std::ranges::fill(has_changed_, !bound_);
+    return status;
   }
 
   // Gives the node's outputs their shapes, and calls `place(storage, bytes)`, which returns a
@@ -77,8 +118,8 @@ class Runner {
     return !context.outputs_are_empty();
   }
 
-  // Binds the node and computes it on this thread, into `pool`. The error is explained.
-  absl::Status Evaluate(int32_t index, ChunkPool& pool, const ExecutionMode& mode);
+  // Binds the node and computes it on this thread, outside the arena. The error is explained.
+  absl::Status Evaluate(int32_t index, const ExecutionMode& mode);
 
   void Deliver(OutputSink sink) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -96,12 +137,20 @@ class Runner {
   std::vector<ValueView> values_;
   std::vector<void*> addresses_;                  // By storage.
   std::vector<std::unique_ptr<OpState>> states_;  // By node.
-  ChunkPool bind_time_values_;
   bool bound_ = false;
 
  private:
   void* AddressOf(int32_t value) const { return addresses_[program_.storage_of[value]]; }
 
+  bool IsAffected(const ProgramNode& node) const {
+    uint8_t any = has_changed_[kAbsent];  // Set when all must be bound.
+    for (const int32_t input : program_.InputsOf(node)) any |= has_changed_[input];
+    return any != 0;
+  }
+
+  std::vector<uint8_t> has_changed_;  // By value, since the last bind.
+  ChunkPool evaluated_;
+  std::vector<size_t> evaluated_capacities_;  // By storage.
   std::vector<ValueView> outputs_;
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/ops/factories.h"
 #include "runtime/ops/gpu_convolution.h"
 #include "runtime/ops/window_attributes.h"
+#include "runtime/ops/winograd_convolution.h"
 
 namespace stator::ops {
 namespace {
@@ -28,6 +29,7 @@ class Conv final : public KernelOp<Conv> {
     size_t weights_offset;
     size_t patches_offset;
     Epilogue::Binding epilogue;
+    WinogradSchedule winograd;
     GpuConvolution on_gpu;
   };
 
@@ -36,7 +38,8 @@ class Conv final : public KernelOp<Conv> {
         depthwise_(kernels_.window.find_channelwise(kernels::WindowOp::kDepthwise)),
         window_(spec, WindowAttributes::Use::kConvolution),
         epilogue_(spec),
-        groups_(spec.Int("group", 1)) {
+        groups_(spec.Int("group", 1)),
+        tile_side_(spec.Int(kWinogradSide, 0)) {
     if (groups_ < 1) spec.Refuse("'group' must be positive");
   }
 
@@ -57,17 +60,20 @@ class Conv final : public KernelOp<Conv> {
         weights->shape()[0] % groups_ != 0) {
       return absl::OkStatus();
     }
+    if (tile_side_ != 0) return PrepareWinograd(*weights, context);
     const Filters filters = FiltersOf(weights->shape());
     STATOR_ASSIGN_OR_RETURN(
         packed_, context.Pack(kWeightsInput, Cat("filters in ", groups_), PackedSize(filters),
                               [&](float* to) { Pack(filters, weights->as<float>().data(), to); }));
-    is_depthwise_ = filters.depthwise;
+    if (filters.depthwise) way_ = Way::kDepthwise;
     return absl::OkStatus();
   }
 
   std::string Detail() const override {
-    if (!is_depthwise_) return epilogue_.detail();
-    return Cat("depthwise", epilogue_.detail().empty() ? "" : ", ", epilogue_.detail());
+    if (way_ == Way::kGeneral) return epilogue_.detail();
+    return Cat(
+        way_ == Way::kDepthwise ? "depthwise" : Cat("Winograd ", tile_side_, "x", tile_side_),
+        epilogue_.detail().empty() ? "" : ", ", epilogue_.detail());
   }
 
   void Configure(BindContext& context, Params& params) const {
@@ -82,6 +88,10 @@ class Conv final : public KernelOp<Conv> {
       return epilogue_.Configure(product, true, context, params.epilogue);
     }
     params.filters = FiltersOf(weights);
+    if (way_ == Way::kWinograd) {
+      params.winograd.Configure({tile_side_, params.window, weights[0]}, product[0], context);
+      return epilogue_.Configure(product, true, context, params.epilogue);
+    }
     params.pixels = product.Product(0, product.rank() - 1).bits();
     params.pointwise = params.window.is_pointwise();
     const auto depth = static_cast<double>(params.filters.depth);
@@ -107,7 +117,12 @@ class Conv final : public KernelOp<Conv> {
       weights = packed;
     }
     const Epilogue::Target target = epilogue_.Begin(params.epilogue, frame);
-    if (params.filters.depthwise) {
+    if (way_ == Way::kWinograd) {
+      params.winograd.Run(kernels_,
+                          {tile_side_, params.window, params.filters.columns, frame.input<float>(0),
+                           weights, target.output, target.bias, target.residual, target.activation},
+                          frame);
+    } else if (params.filters.depthwise) {
       RunDepthwise(params, weights, target, frame);
     } else {
       const int64_t tasks = CeilDiv(params.pixels, params.block_pixels) * groups_;
@@ -125,6 +140,23 @@ class Conv final : public KernelOp<Conv> {
   }
 
  private:
+  // What the weights were packed for.
+  enum class Way : uint8_t { kGeneral, kDepthwise, kWinograd };
+
+  absl::Status PrepareWinograd(const Tensor& weights, PrepareContext& context) {
+    const int64_t filters = weights.shape()[0];
+    const int64_t channels = weights.shape()[-1];
+    const int64_t floats =
+        kernels::WinogradPoints(tile_side_) * channels * kernels_.matrix.PackedColumns(filters);
+    STATOR_ASSIGN_OR_RETURN(
+        packed_, context.Pack(kWeightsInput, Cat("tiles of ", tile_side_), floats, [&](float* to) {
+          kernels_.winograd.pack(kernels_.matrix, tile_side_, weights.as<float>().data(), channels,
+                                 filters, to);
+        }));
+    way_ = Way::kWinograd;
+    return absl::OkStatus();
+  }
+
   static Shape KernelOf(const Shape& weights) { return weights.Slice(1, weights.rank() - 1); }
 
   Filters FiltersOf(const Shape& weights) const {
@@ -216,8 +248,9 @@ class Conv final : public KernelOp<Conv> {
   WindowAttributes window_;
   Epilogue epilogue_;
   int64_t groups_;
+  int64_t tile_side_;
   const float* packed_ = nullptr;
-  bool is_depthwise_ = false;
+  Way way_ = Way::kGeneral;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "runtime/passes/analyzer.h"
 #include "runtime/passes/half_precision.h"
 #include "runtime/passes/rules.h"
+#include "runtime/passes/winograd.h"
 
 namespace stator {
 namespace {
@@ -68,6 +69,7 @@ void Fuse(Graph& graph, Analyzer& analyzer, const Problems& problems) {
   rewrite.Forwards({FuseTransposeIntoMatMul, FoldScaleIntoWeights, FuseBias, FuseResidual,
                     FuseActivation, TransposeAsView});
   rewrite.Backwards({FuseElementwiseChain});
+  ChooseWinogradTiles(graph);
 }
 
 }  // namespace

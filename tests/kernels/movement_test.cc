@@ -42,6 +42,23 @@ TEST_P(MovementTest, AnyRangeOfAnyLayout) {
   }
 }
 
+TEST_P(MovementTest, TransposesOfEveryTail) {
+  for (int64_t rows = 1; rows <= 35; ++rows) {
+    for (int64_t columns = 1; columns <= 9; ++columns) {
+      const std::vector<float> input = Random(rows * columns);
+      StridedLayout layout;
+      layout.Append(rows, 1);
+      layout.Append(columns, rows);
+      std::vector<float> output(input.size());
+      set().find_strided_copy(sizeof(float))(layout, input.data(), output.data(), 0,
+                                             rows * columns);
+      for (int64_t i = 0; i < rows * columns; ++i) {
+        ASSERT_EQ(output[i], input[i % columns * rows + i / columns]);
+      }
+    }
+  }
+}
+
 TEST_P(MovementTest, GatherWrapsNegativeIndices) {
   for (int64_t width = 1; width <= 19; ++width) {
     const std::vector<float> table = Random(width * 2 * 5);

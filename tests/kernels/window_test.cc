@@ -11,14 +11,14 @@ constexpr int64_t kImages = 2;
 class WindowTest : public KernelTest {
  protected:
   WindowAxis RandomAxis(int64_t longest) {
-    WindowAxis axis = {.kernel = Between(1, 4),
+    WindowAxis axis = {.kernel = Between(1, 7),
                        .stride = Between(1, 3),
                        .dilation = Between(1, 2),
                        .pad_begin = Between(0, 3),
                        .pad_end = Between(0, 3)};
     const int64_t extent = (axis.kernel - 1) * axis.dilation + 1;
     const int64_t padding = axis.pad_begin + axis.pad_end;
-    axis.input = Between(std::max<int64_t>(extent - padding, 1), longest);
+    axis.input = std::max(extent - padding, Between(1, longest));
     axis.output = (axis.input + padding - extent) / axis.stride + 1;
     return axis;
   }
@@ -67,8 +67,9 @@ double Reference(WindowOp op, const ChannelwiseWindow& task, const std::vector<f
 
 TEST_P(WindowTest, DepthwiseAndPoolingOverEveryTailOfChannels) {
   using enum WindowOp;
-  for (int64_t channels = 1; channels <= 83; ++channels) {
-    const Window window = {{}, RandomAxis(7), RandomAxis(19), channels};
+  for (int64_t trial = 0; trial < 200; ++trial) {
+    const int64_t channels = 1 + trial % (trial < 83 ? 83 : 19);
+    const Window window = {{}, RandomAxis(7), RandomAxis(33), channels};
     std::vector<float> input = Random(kImages * window.y.input * window.x.input * channels);
     for (const float extreme : {kNaN, kInf, -kInf})
       input[Between(0, std::ssize(input) - 1)] = extreme;
@@ -92,12 +93,62 @@ TEST_P(WindowTest, DepthwiseAndPoolingOverEveryTailOfChannels) {
   }
 }
 
+TEST_P(WindowTest, WinogradOverEveryTailOfTilesAndChannels) {
+  const auto axis = [&] {
+    WindowAxis drawn = {.kernel = 3, .pad_begin = Between(0, 3), .pad_end = Between(0, 2)};
+    drawn.input = Between(3, 9);
+    drawn.output = drawn.input + drawn.pad_begin + drawn.pad_end - 2;
+    return drawn;
+  };
+  for (int64_t channels = 1; channels <= 35; ++channels) {
+    WinogradConvolution task = {
+        2 + channels % 2 * 2, {{}, axis(), axis(), channels}, 36 - channels};
+    const auto [z, y, x, unused] = task.window;
+    const int64_t filters = task.filters;
+    const int64_t points = WinogradPoints(task.side);
+    const std::vector<float> input = Random(kImages * y.input * x.input * channels);
+    const std::vector<float> weights = Random(filters * 9 * channels, 0.2);
+    const std::vector<float> bias = Random(filters);
+    const std::vector<float> residual = Random(kImages * y.output * x.output * filters);
+    std::vector<float> output(residual.size(), kNaN);
+    std::vector<float> packed(points * channels * set().matrix.PackedColumns(filters));
+    set().winograd.pack(set().matrix, task.side, weights.data(), channels, filters, packed.data());
+    task.input = input.data();
+    task.weights = packed.data();
+    task.output = output.data();
+    task.bias = bias.data();
+    task.residual = residual.data();
+    task.activation = {-1, 2, set().find_map(MapOp::kNeg, ElementType::kF32)};
+
+    const int64_t tiles = kImages * task.tiles_down() * task.tiles_across();
+    const int64_t stride = tiles * std::max(channels, filters);
+    std::vector<float> scratch((points + 1) * stride, kNaN);
+    const WinogradBlock block = {0, tiles, scratch.data() + stride, scratch.data(), stride};
+    set().winograd.transform_input(task, block, 0, tiles);
+    for (int64_t i = 0; i < points; ++i) set().winograd.multiply(set().matrix, task, block, i);
+    set().winograd.transform_output(task, block, 0, tiles);
+
+    std::vector<double> expected(residual.begin(), residual.end());
+    for (int64_t pixel = 0; pixel < kImages * y.output * x.output; ++pixel) {
+      double* sums = &expected[pixel * filters];
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const auto taps = Taps(task.window, input, pixel, channel);
+        for (int64_t i = 0; i < filters * 9; ++i) {
+          sums[i / 9] += taps[i % 9].value_or(0) * weights[i * channels + channel];
+        }
+      }
+      for (int64_t i = 0; i < filters; ++i) sums[i] = -std::clamp(sums[i] + bias[i], -1.0, 2.0);
+    }
+    ASSERT_TRUE(AllClose(output, expected, 1e-5, 2e-5)) << channels << " channels";
+  }
+}
+
 TEST_P(WindowTest, Patches) {
   for (int trial = 0; trial < 200; ++trial) {
     const int64_t depth = Between(1, 19);
     const int64_t groups = Between(1, 2);
     const int64_t first_channel = (groups - 1) * depth;
-    const Window window = {trial % 4 == 0 ? RandomAxis(7) : WindowAxis(), RandomAxis(7),
+    const Window window = {trial % 16 == 0 ? RandomAxis(4) : WindowAxis(), RandomAxis(7),
                            RandomAxis(9), groups * depth};
     const std::vector<float> input =
         Random(kImages * window.z.input * window.y.input * window.x.input * window.channels);

@@ -58,6 +58,47 @@ TEST(PassesTest, AConvNetChangesLayoutOnce) {
   EXPECT_TRUE(SameResults(RunOk(fused, inputs), RunOk(plain, inputs)));
 }
 
+TEST(PassesTest, WinogradGivesTheDirectAnswerInBoundedMemory) {
+  const auto recipe = [](TestGraph& g) {
+    const auto conv = [&](Value* x, int64_t filters, int64_t channels) {
+      Value* weights = g.Add("Mul", {Weights(g, {filters, channels, 3, 3}), g.Scalar(0.1F)});
+      return g.Add("Conv", {x, weights}, {{"pads", Ints{1, 1, 1, 1}}});
+    };
+    Value* x = g.Add("Relu", {conv(g.Input("x", {kAny, 16, kAny, kAny}), 32, 16)});
+    return g.Add("Tanh", {g.Add("Add", {conv(x, 32, 32), x})});
+  };
+  ExpectSameUnfused(recipe, {{{1, 16, 1, 1}}, {{3, 16, 9, 14}}, {{2, 16, 37, 30}}});
+  const auto module = Build(recipe);
+  EXPECT_THAT(module->step(1).op->Detail(), HasSubstr("Winograd 4x4"));
+  EXPECT_THAT(module->step(2).op->Detail(), HasSubstr("Winograd 2x2"));
+  EXPECT_LE(module->weight_bytes(), 3.5 * sizeof(float) * 9 * 32 * (16 + 32));
+}
+
+// Each input changes alone, a bind fails half way, and shapes come back.
+TEST(PassesTest, BindingOnlyWhatChangedGivesAFreshRuntimesAnswers) {
+  TestGraph g;
+  Value* a = g.Input("a", {kAny, kAny});
+  Value* b = g.Input("b", {kAny, kAny});
+  Value* pooled = g.Add("ReduceSum", {a, g.IntList({1})});
+  Value* size = g.Add("Cast", {g.Add("Size", {a})}, {{"to", "FP32"}});
+  g.Output("sum", g.Add("Add", {g.Add("Mul", {pooled, size}), b}));
+  g.Output("spread", g.Add("Expand", {g.Add("ReduceMax", {b}), g.Add("Shape", {a})}));
+  const auto module = g.Build();
+  StaticRuntime runtime(module, {.poison_arena = true});
+  std::mt19937 random(1);
+  Ints sizes = {1, 1, 1, 1};
+  for (int i = 0; i < 500; ++i) {
+    sizes[random() % 4] = static_cast<int64_t>(random() % 4);
+    const std::vector<Tensor> inputs = {RandomFloats({sizes[0], sizes[1]}, random),
+                                        RandomFloats({sizes[2], sizes[3]}, random)};
+    StaticRuntime fresh(module);
+    const auto expected = TryRun(fresh, inputs);
+    const auto actual = TryRun(runtime, inputs);
+    ASSERT_EQ(actual.status(), expected.status());
+    ASSERT_TRUE(!expected.ok() || SameResults(*actual, *expected)) << "request " << i;
+  }
+}
+
 TEST(PassesTest, AResidualThatBroadcastsTakesTheGeneralPath) {
   const auto recipe = [](TestGraph& g) {
     Value* product = g.Add("Gemm", {g.Input("x", {kAny, 5}), Weights(g, {7, 5}), Weights(g, {7})},

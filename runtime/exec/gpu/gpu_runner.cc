@@ -34,7 +34,6 @@ GpuRunner::GpuRunner(const Program& program, const Resources& resources,
       device_addresses_(program.storages.size()),
       arena_(program.storages, device_addresses_, device_memory_),
       parcel_(program, addresses_, device_addresses_, device_memory_, device_.pinned()),
-      trimmed_results_(host_memory),
       steps_(program.steps.size()) {
   for (size_t i = 0; i < device_addresses_.size(); ++i) {
     device_addresses_[i] = const_cast<void*>(program.storages[i].device_address);
@@ -51,7 +50,11 @@ absl::Status GpuRunner::Run(std::span<const ValueView> inputs, const ExecutionMo
   if (stream_ == nullptr) {
     STATOR_ASSIGN_OR_RETURN(stream_, device_.NewStream());
   }
-  if (UpdateKey(inputs)) bound_ = false;
+  if (UpdateKey(inputs)) {
+    for (const int32_t input : program_.inputs) {
+      if (program_.storages[program_.storage_of[input]].gives_shapes) NoteChange(input);
+    }
+  }
   if (!AcceptInputs(inputs)) STATOR_RETURN_IF_ERROR(Bind(mode));
   parcel_.Pack();
   STATOR_RETURN_IF_ERROR(Compute(mode));
@@ -84,17 +87,11 @@ absl::Status GpuRunner::Bind(const ExecutionMode& mode) {
     if (program_.storages[storage].kind == Storage::Kind::kArena) arena_.Require(storage, bytes);
     return absl::OkStatus();
   };
-  bind_time_values_.Rewind();
-  for (int32_t index = 0; index < std::ssize(program_.nodes); ++index) {
-    const ProgramNode& node = program_.nodes[index];
-    if (node.timing == Timing::kAtBind) {
-      STATOR_RETURN_IF_ERROR(Evaluate(index, bind_time_values_, mode));
-    } else if (node.timing == Timing::kEarly) {
-      const absl::StatusOr<bool> has_work = BindNode(index, on_device, mode, require);
-      if (!has_work.ok()) return Explain(has_work.status(), index);
-      if (node.step >= 0) steps_[node.step] = *has_work ? node.op->gpu_step() : nullptr;
-    }
-  }
+  const auto set_step = [this](const ProgramNode& node, bool has_work) {
+    steps_[node.step] = has_work ? node.op->gpu_step() : nullptr;
+  };
+  STATOR_RETURN_IF_ERROR(BindChanges(on_device, mode, require, set_step));
+  bound_ = false;  // Until there is memory too.
   if (arena_.is_stale()) recordings_.DropAll();
   STATOR_RETURN_IF_ERROR(arena_.Commit());
   const absl::StatusOr<bool> has_moved = parcel_.LayOut(values_);
@@ -171,10 +168,9 @@ void GpuRunner::Enqueue(const ExecutionMode& mode, bool marks_steps) {
 
 // The only late nodes here cut a sparse output down to its count, which has now come back with it.
 absl::Status GpuRunner::TrimResults(const ExecutionMode& mode) {
-  trimmed_results_.Rewind();
   for (const int32_t index : program_.steps) {
     if (program_.nodes[index].timing != Timing::kLate) continue;
-    STATOR_RETURN_IF_ERROR(Evaluate(index, trimmed_results_, mode));
+    STATOR_RETURN_IF_ERROR(Evaluate(index, mode));
   }
   return absl::OkStatus();
 }
