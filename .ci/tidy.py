@@ -20,7 +20,9 @@ INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 @functools.cache
 def includes(file: Path) -> list[Path]:
     names = INCLUDE.findall(file.read_text())
-    paths = (ROOT / name.replace(".grpc.pb.h", ".proto").replace(".pb.h", ".proto") for name in names)
+    paths = (
+        ROOT / name.replace(".grpc.pb.h", ".proto").replace(".pb.h", ".proto") for name in names
+    )
     return [path for path in paths if path.is_file()]
 
 

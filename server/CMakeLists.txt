@@ -14,11 +14,13 @@ add_dependencies(stator_generated stator_model_config)
 # ThreadSanitizer cannot see into.
 add_library(stator_scheduler STATIC
   metrics/model_metrics.cc
+  metrics/slow_requests.cc
   metrics/statistics.cc
   scheduler/call.cc
   scheduler/cpu_budget.cc
   scheduler/executor.cc
   scheduler/model_interface.cc
+  scheduler/nan_check.cc
   scheduler/request_queue.cc
   scheduler/sample_inputs.cc
   scheduler/served_model.cc

@@ -29,7 +29,7 @@ LocalModel::LocalModel(std::string name, std::shared_ptr<const Module> module,
       executor_(
           module_, interface_,
           {.memory_limit = options.max_request_memory, .max_lanes = LanesFor(options.threads)},
-          metrics_, 0),
+          metrics_, 0, options.check_finite),
       outputs_(module_->signature().outputs.size()) {}
 
 absl::Status LocalModel::Run(const LocalRequest& request) {

@@ -18,6 +18,7 @@ struct LocalOptions {
   bool no_fuse = false;  // Nor reuse memory: the reference that both must agree with.
   size_t max_request_memory = RuntimeOptions().memory_limit;
   const Placement* placement = nullptr;  // Without one, the CPU is used.
+  bool check_finite = false;
 };
 
 // Not thread-safe.

@@ -127,6 +127,26 @@ void AddIgnoredFlags(CLI::App& command, std::vector<std::string>& given) {
   }
 }
 
+void AddCheckFinite(CLI::App& command, bool& check) {
+  command.add_flag("--check-finite", check,
+                   "Fail a request whose result has a NaN, and name the step where it began");
+}
+
+void AddInsightFlags(CLI::App& command, ServeOptions& options) {
+  ServingOptions& serving = options.models.serving;
+  command.add_option("--slow-requests", serving.slow.capacity, "Profiles kept, per model")
+      ->check(CLI::Range(0, 256))
+      ->capture_default_str();
+  AddSeconds(command, "--slow-window-secs", serving.slow.window, 0.001,
+             "After this long, a kept profile gives way to any other");
+  command
+      .add_option("--node-metrics", options.node_metrics,
+                  "Steps of each model, the costliest, that get series of their own")
+      ->check(CLI::Range(0, 1000))
+      ->capture_default_str();
+  AddCheckFinite(command, serving.check_finite);
+}
+
 CLI::App* AddServe(CLI::App& app, ServeOptions& options, DeviceOptions& device) {
   CLI::App* command = app.add_subcommand("serve", "Serve models over gRPC and HTTP");
   AddModelFlags(*command, options.models);
@@ -159,6 +179,7 @@ CLI::App* AddServe(CLI::App& app, ServeOptions& options, DeviceOptions& device) 
   AddChoice(*command, "--log-format", options.log_format,
             {{"plain", kPlain}, {"json", kJson}, {"default", kPlain}, {"ISO8601", kPlain}},
             "plain (default) or json; the others are Triton's words, and mean plain");
+  AddInsightFlags(*command, options);
   AddIgnoredFlags(*command, options.ignored_flags);
   command->callback([&models = options.models] {
     if (models.model_file.empty() && models.repositories.empty()) {
@@ -197,6 +218,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options, DeviceOptions& device) {
   command->add_option("--inputs", options.inputs, "An .npz keyed by input name")->required();
   command->add_option("--outputs", options.outputs, "An .npz to write the outputs to");
   command->add_option("--expect", options.expect, "An .npz that the outputs must match");
+  AddCheckFinite(*command, options.model.check_finite);
   command->add_option("--rtol", options.tolerance.relative, "Relative tolerance of --expect")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();

@@ -95,7 +95,7 @@ absl::Status Serve(ServeOptions options) {
   options.models.serving.placement = &placement;
 
   Catalog catalog;
-  const auto collector = std::make_shared<MetricsCollector>();
+  const auto collector = std::make_shared<MetricsCollector>(options.node_metrics);
   ModelManager manager(options.models, catalog, readiness,
                        [&collector](const ServedModel& model) { collector->Add(model.metrics()); });
   STATOR_RETURN_IF_ERROR(LoadFirstModels(manager, signals));

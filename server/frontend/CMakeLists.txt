@@ -30,7 +30,23 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 
+# The page travels inside the binary. Its scripts are joined into one module, in this order.
+function(read_page_files variable)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  foreach(file ${ARGN})
+    file(READ ${file} text)
+    string(APPEND joined "${text}")
+  endforeach()
+  set(${variable} "${joined}" PARENT_SCOPE)
+endfunction()
+read_page_files(page_html index.html)
+read_page_files(page_style style.css)
+read_page_files(page_script text.js charts.js example.js slow.js main.js)
+configure_file(page/sources.h.in ${wire_dir}/page_sources.h @ONLY)
+
 add_library(stator_frontend STATIC
+  activity_json.cc
   api.cc
   classification.cc
   endpoints.cc
@@ -51,6 +67,7 @@ add_library(stator_frontend STATIC
   http/server.cc
   inference.cc
   json_text.cc
+  page/page.cc
   parameters.cc
   profile_json.cc
   raw_tensor.cc
@@ -61,8 +78,10 @@ add_library(stator_frontend STATIC
   rest/message_json.cc
   rest/routes.cc
   rest/service.cc
+  rest/views.cc
   tls.cc
-  tokens.cc)
+  tokens.cc
+  trace_json.cc)
 target_link_libraries(stator_frontend
   PUBLIC stator_repository stator_wire_stubs nlohmann_json::nlohmann_json
   PRIVATE Boost::headers OpenSSL::SSL simdjson::simdjson ZLIB::ZLIB)

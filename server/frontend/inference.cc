@@ -14,6 +14,7 @@ void Inference::Start() {
     (model_ ? Ending::NeverRun(*model_->metrics()) : Ending::Unrouted()).Finish(*this, status);
     return;
   }
+  request_id = request_.id;
   priority = request_.parameters.priority;
   timeout_micros = request_.parameters.timeout_micros;
   wants_profile = request_.parameters.profile;

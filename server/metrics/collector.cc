@@ -1,9 +1,11 @@
 #include "server/metrics/collector.h"
 
+#include <algorithm>
 #include <limits>
-#include <map>
 #include <utility>
 
+#include "absl/strings/escaping.h"
+#include "runtime/core/status.h"
 #include "server/metrics/statistics.h"
 
 namespace stator {
@@ -103,9 +105,12 @@ class TritonSeries {
 
 class Page {
  public:
+  explicit Page(size_t max_nodes) : max_nodes_(max_nodes) {}
+
   void Add(const ModelMetrics& model) {
     AddRequests(model);
     AddOps(model);
+    if (max_nodes_ != 0) AddNodes(model);
     AddSeries(depth_, model).gauge.value = static_cast<double>(model.queue_depth.value());
     AddSeries(arena_, model).gauge.value = static_cast<double>(model.ArenaBytes());
     AddSeries(weights_, model).gauge.value = static_cast<double>(model.weight_bytes);
@@ -115,6 +120,7 @@ class Page {
   std::vector<MetricFamily> Families() const {
     std::vector<MetricFamily> families = {requests_, durations_, op_seconds_, op_calls_,
                                           rows_,     depth_,     arena_,      weights_};
+    if (max_nodes_ != 0) families.insert(families.end(), {node_seconds_, node_calls_});
     triton_.AppendTo(families);
     return families;
   }
@@ -135,25 +141,35 @@ class Page {
   }
 
   void AddOps(const ModelMetrics& model) {
-    struct Totals {
-      int64_t nanos = 0;
-      int64_t calls = 0;
-    };
-    std::map<std::string_view, Totals> by_op;
-    for (size_t step = 0; step < model.step_ops.size(); ++step) {
-      Totals& totals = by_op[model.step_ops[step]];
-      for (const WorkerCounters& worker : model.workers) {
-        totals.nanos += worker.steps[step].nanos.value();
-        totals.calls += worker.steps[step].calls.value();
-      }
-    }
-    for (const auto& [op, totals] : by_op) {
+    for (const auto& [op, totals] : model.OpTotals()) {
       AddSeries(op_seconds_, model, "op", op).counter.value =
           static_cast<double>(totals.nanos) / kNanosPerSecond;
       AddSeries(op_calls_, model, "op", op).counter.value = static_cast<double>(totals.calls);
     }
   }
 
+  void AddNodes(const ModelMetrics& model) {
+    constexpr size_t kMaxNameBytes = 160;
+    std::vector<std::pair<size_t, StepTotals>> steps;
+    for (size_t i = 0; i < model.step_ops.size(); ++i) steps.emplace_back(i, model.TotalsOf(i));
+    std::ranges::stable_sort(steps, {}, [](const auto& step) { return -step.second.nanos; });
+    steps.resize(std::min(steps.size(), max_nodes_));
+    for (const auto& [step, totals] : steps) {
+      // Names need be neither unique nor UTF-8, and Prometheus refuses a page for either.
+      const std::vector<ClientMetric::Label> labels = {
+          {"step", std::to_string(step)},
+          {"node", absl::CHexEscape(model.step_names[step].substr(0, kMaxNameBytes))}};
+      for (const auto& [family, value] :
+           {std::pair{&node_seconds_, static_cast<double>(totals.nanos) / kNanosPerSecond},
+            std::pair{&node_calls_, static_cast<double>(totals.calls)}}) {
+        ClientMetric& series = AddSeries(*family, model, "op", model.step_ops[step]);
+        series.label.insert(series.label.end(), labels.begin(), labels.end());
+        series.counter.value = value;
+      }
+    }
+  }
+
+  const size_t max_nodes_;
   MetricFamily requests_{"stator_requests_total", "Inference requests, by how they ended.",
                          MetricType::Counter};
   MetricFamily durations_{"stator_request_duration_seconds",
@@ -162,6 +178,10 @@ class Page {
   MetricFamily op_seconds_{"stator_op_seconds_total", "Time spent in the steps of each operator.",
                            MetricType::Counter};
   MetricFamily op_calls_{"stator_op_calls_total", "Steps run, by operator.", MetricType::Counter};
+  MetricFamily node_seconds_{"stator_node_seconds_total",
+                             "Time spent in each of the costliest steps.", MetricType::Counter};
+  MetricFamily node_calls_{"stator_node_calls_total", "Runs of each of the costliest steps.",
+                           MetricType::Counter};
   MetricFamily rows_{"stator_batch_rows", "Rows in each successful run.", MetricType::Histogram};
   MetricFamily depth_{"stator_queue_depth", "Requests waiting for a worker.", MetricType::Gauge};
   MetricFamily arena_{"stator_arena_bytes", "Working memory held, over all workers.",
@@ -183,7 +203,7 @@ void MetricsCollector::Add(const std::shared_ptr<const ModelMetrics>& metrics) {
 }
 
 std::vector<MetricFamily> MetricsCollector::Collect() const {
-  Page page;
+  Page page(max_nodes_);
   const std::lock_guard lock(mutex_);
   for (const auto& entry : models_) {
     if (const auto model = entry.lock()) page.Add(*model);

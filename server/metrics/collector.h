@@ -14,6 +14,9 @@ namespace stator {
 // worker wait.
 class MetricsCollector final : public prometheus::Collectable {
  public:
+  // The `max_nodes` steps of each model that have taken the most time get series of their own.
+  explicit MetricsCollector(size_t max_nodes = 0) : max_nodes_(max_nodes) {}
+
   // The model's series exist from now, at zero, until its metrics are destroyed. They replace
   // those of an earlier load of the same version, since a page must not name a series twice.
   void Add(const std::shared_ptr<const ModelMetrics>& metrics);
@@ -21,6 +24,7 @@ class MetricsCollector final : public prometheus::Collectable {
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
+  const size_t max_nodes_;
   mutable std::mutex mutex_;
   std::vector<std::weak_ptr<const ModelMetrics>> models_;
 };

@@ -7,12 +7,16 @@
 namespace stator {
 
 ModelMetrics::ModelMetrics(std::string model_name, std::string model_version, const Module& module,
-                           int worker_count)
+                           int worker_count, const SlowOptions& slow_options)
     : model(std::move(model_name)),
       version(std::move(model_version)),
       weight_bytes(module.weight_bytes()),
-      workers(worker_count) {
-  for (size_t i = 0; i < module.step_count(); ++i) step_ops.push_back(module.step(i).label);
+      workers(worker_count),
+      slow(module, slow_options) {
+  for (size_t i = 0; i < module.step_count(); ++i) {
+    step_ops.push_back(module.step(i).label);
+    step_names.push_back(module.step(i).name);
+  }
   for (WorkerCounters& worker : workers) worker.steps = std::vector<StepCounters>(step_ops.size());
 }
 
@@ -26,6 +30,26 @@ int64_t ModelMetrics::ArenaBytes() const {
   int64_t sum = 0;
   for (const WorkerCounters& worker : workers) sum += worker.arena_bytes.value();
   return sum;
+}
+
+StepTotals ModelMetrics::TotalsOf(size_t step) const {
+  StepTotals sum;
+  for (const WorkerCounters& worker : workers) {
+    sum.nanos += worker.steps[step].nanos.value();
+    sum.calls += worker.steps[step].calls.value();
+  }
+  return sum;
+}
+
+std::map<std::string_view, StepTotals> ModelMetrics::OpTotals() const {
+  std::map<std::string_view, StepTotals> by_op;
+  for (size_t step = 0; step < step_ops.size(); ++step) {
+    const StepTotals totals = TotalsOf(step);
+    StepTotals& sum = by_op[step_ops[step]];
+    sum.nanos += totals.nanos;
+    sum.calls += totals.calls;
+  }
+  return by_op;
 }
 
 }  // namespace stator

@@ -4,29 +4,19 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/exec/profile.h"
 #include "server/metrics/counters.h"
+#include "server/metrics/outcome.h"
+#include "server/metrics/slow_requests.h"
 
 namespace stator {
 
 class Module;
-
-enum class Outcome : uint8_t { kOk, kInvalid, kRejected, kDeadline, kCancelled, kError };
-inline constexpr std::array<std::string_view, 6> kOutcomeNames = {
-    "ok", "invalid", "rejected", "deadline", "cancelled", "error"};
-
-// Where a request's time went, in nanoseconds. The first four add up to the total.
-struct Phases {
-  int64_t queue = 0;
-  int64_t bind = 0;
-  int64_t compute = 0;
-  int64_t output = 0;
-  int64_t total = 0;
-};
 
 inline constexpr auto kDurationBounds = std::to_array<int64_t>(
     {10'000, 25'000, 50'000, 100'000, 250'000, 500'000, 1'000'000, 2'500'000, 5'000'000, 10'000'000,
@@ -64,6 +54,11 @@ class OutcomeCounts {
 struct StepCounters {
   Counter nanos;
   Counter calls;
+};
+
+struct StepTotals {
+  int64_t nanos = 0;
+  int64_t calls = 0;
 };
 
 // The runs of one batch size, and their nanoseconds.
@@ -116,17 +111,22 @@ struct alignas(64) WorkerCounters {
 // Any thread may read it. Its layout is fixed at load, so recording never allocates.
 struct ModelMetrics {
   ModelMetrics(std::string model_name, std::string model_version, const Module& module,
-               int worker_count);
+               int worker_count, const SlowOptions& slow_options = {});
 
   // Sums over the workers.
   int64_t Requests(Outcome outcome) const;
   int64_t ArenaBytes() const;
+  StepTotals TotalsOf(size_t step) const;
+  std::map<std::string_view, StepTotals> OpTotals() const;
 
   const std::string model;
   const std::string version;
   const size_t weight_bytes;
+  const int64_t created_nanos = NowNanos();
   std::vector<std::string> step_ops;
+  std::vector<std::string> step_names;
   std::vector<WorkerCounters> workers;
+  SlowRequests slow;
   OutcomeCounts never_run;  // Requests that ended before a worker took them.
   Counter queue_depth;      // Written under the scheduler's lock.
   Counter load_nanos;       // Of loading and warming.

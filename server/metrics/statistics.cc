@@ -15,12 +15,6 @@ void Add(TimedCount& sum, int64_t count, int64_t nanos) {
 
 void Add(TimedCount& sum, const DurationHistogram& phase) { Add(sum, phase.count(), phase.sum()); }
 
-int64_t EpochMillis(int64_t monotonic_nanos) {
-  const auto then =
-      std::chrono::system_clock::now() - std::chrono::nanoseconds(NowNanos() - monotonic_nanos);
-  return std::chrono::duration_cast<std::chrono::milliseconds>(then.time_since_epoch()).count();
-}
-
 std::vector<BatchStatistics> BatchesOf(const ModelMetrics& metrics) {
   std::vector<BatchStatistics> batches;
   for (int64_t size = 0; size < std::ssize(metrics.workers.front().by_batch_size); ++size) {
@@ -38,6 +32,12 @@ std::vector<BatchStatistics> BatchesOf(const ModelMetrics& metrics) {
 }
 
 }  // namespace
+
+int64_t EpochMillis(int64_t monotonic_nanos) {
+  const auto then =
+      std::chrono::system_clock::now() - std::chrono::nanoseconds(NowNanos() - monotonic_nanos);
+  return std::chrono::duration_cast<std::chrono::milliseconds>(then.time_since_epoch()).count();
+}
 
 Statistics StatisticsOf(const ModelMetrics& metrics) {
   Statistics sum{.batches = BatchesOf(metrics)};

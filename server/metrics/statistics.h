@@ -30,6 +30,9 @@ struct Statistics {
   std::vector<BatchStatistics> batches;  // In ascending order, and only those that have occurred.
 };
 
+// The Unix time of a reading of NowNanos().
+int64_t EpochMillis(int64_t monotonic_nanos);
+
 // Thread-safe, and never makes a worker wait.
 Statistics StatisticsOf(const ModelMetrics& metrics);
 

@@ -15,6 +15,22 @@ bool IsAtDeadline(const Call& call) {
   return deadline - NowNanos() < kTransitNanos + (deadline - call.received_nanos) / 100;
 }
 
+[[gnu::cold]] absl::Status ForClient(const absl::Status& error, const ModelMetrics* model) {
+  // gRPC drops a status beyond 8 KB, and its escaping can triple the text.
+  constexpr size_t kMaxBytes = 2000;
+  std::string message(error.message());
+  if (model != nullptr) message = Cat("model ", Quoted(model->model), ": ", message);
+  if (message.size() > kMaxBytes) {
+    size_t end = kMaxBytes;
+    while (end > 0 && (message[end] & 0xC0) == 0x80) --end;  // Not inside a UTF-8 character.
+    message.resize(end);
+    message += "...";
+  }
+  return {error.code(), message};
+}
+
+}  // namespace
+
 Outcome OutcomeOf(const Call& call, absl::StatusCode code) {
   switch (code) {
     case absl::StatusCode::kInvalidArgument:
@@ -32,22 +48,6 @@ Outcome OutcomeOf(const Call& call, absl::StatusCode code) {
       return Outcome::kError;
   }
 }
-
-[[gnu::cold]] absl::Status ForClient(const absl::Status& error, const ModelMetrics* model) {
-  // gRPC drops a status beyond 8 KB, and its escaping can triple the text.
-  constexpr size_t kMaxBytes = 2000;
-  std::string message(error.message());
-  if (model != nullptr) message = Cat("model ", Quoted(model->model), ": ", message);
-  if (message.size() > kMaxBytes) {
-    size_t end = kMaxBytes;
-    while (end > 0 && (message[end] & 0xC0) == 0x80) --end;  // Not inside a UTF-8 character.
-    message.resize(end);
-    message += "...";
-  }
-  return {error.code(), message};
-}
-
-}  // namespace
 
 void Ending::Finish(Call& call, const absl::Status& status, const RunReport* report) const {
   if (status.ok()) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "runtime/exec/mode.h"
 #include "runtime/exec/static_runtime.h"
@@ -35,6 +36,9 @@ class Call {
   uint64_t priority = 0;
   uint64_t timeout_micros = 0;
   bool wants_profile = false;
+  // As the client sent them, or empty. They are kept with the profile of a slow request.
+  std::string_view request_id;
+  std::string_view traceparent;
   RequestStorage storage;
 
  private:
@@ -44,6 +48,9 @@ class Call {
   // `status` is OK.
   virtual void Reply(const absl::Status& status, const RunReport* report) = 0;
 };
+
+// How a call that fails with `code` is counted.
+Outcome OutcomeOf(const Call& call, absl::StatusCode code);
 
 // A request that was accepted. Whoever holds it must finish its call.
 struct Job {

@@ -3,8 +3,14 @@
 #include <new>
 #include <utility>
 
+#include "server/metrics/traceparent.h"
+#include "server/scheduler/nan_check.h"
+
 namespace stator {
 namespace {
+
+// Marks an error that FinishFailure() has yet to explain. No client sees it.
+constexpr absl::StatusCode kHasNan = absl::StatusCode::kDataLoss;
 
 absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server is out of memory"); }
 
@@ -18,15 +24,19 @@ bool IsPlain(const ModelInterface& interface) {
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Module> module, const ModelInterface& interface,
-                   const RuntimeOptions& options, ModelMetrics& metrics, int worker)
+                   const RuntimeOptions& options, ModelMetrics& metrics, int worker,
+                   bool checks_finite)
     : interface_(interface),
       runtime_(std::move(module), options),
       profile_(runtime_.module().step_count()),
       stacker_(runtime_.module().signature()),
       presented_(interface.outputs.size()),
       counters_(metrics.workers[worker]),
+      slow_(metrics.slow),
       ending_{&metrics, &counters_.outcomes},
-      is_plain_(IsPlain(interface)) {}
+      worker_(worker),
+      checks_finite_(checks_finite),
+      is_plain_(IsPlain(interface) && !checks_finite) {}
 
 void Executor::Run(const Job& job, ThreadTeam* team) {
   profile_.insists_on_steps = job.call->wants_profile;
@@ -38,9 +48,12 @@ void Executor::Run(const Job& job, ThreadTeam* team) {
       }));
   if (status.ok()) {
     RunReport report = RecordRun(job.request.rows(), 1);
-    FinishSuccess(*job.call, report);
+    FinishSuccess(job, report, 1);
   } else {
-    ending_.Finish(*job.call, status);
+    if (absl::IsDeadlineExceeded(status) || absl::IsCancelled(status)) {
+      KeepStopped(job, OutcomeOf(*job.call, status.code()));
+    }
+    FinishFailure(job, status, team);
   }
 }
 
@@ -73,11 +86,10 @@ bool Executor::RunTogether(std::span<const Job> jobs, ThreadTeam* team) {
   std::optional<RunReport> report;
   if (successes > 0) report.emplace(RecordRun(rows, successes));
   for (size_t i = 0; i < jobs.size(); ++i) {
-    if (deliveries_[i].ok()) {
-      FinishSuccess(*jobs[i].call, *report);
-    } else {
-      ending_.Finish(*jobs[i].call, deliveries_[i]);
-    }
+    if (deliveries_[i].ok()) FinishSuccess(jobs[i], *report, jobs.size());
+  }
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (!deliveries_[i].ok()) FinishFailure(jobs[i], deliveries_[i], team);
   }
   return true;
 }
@@ -109,6 +121,10 @@ absl::Status Executor::Deliver(std::span<const ValueView> outputs, const Job& jo
                                      ": its configured reshape expects ", output.reshape->from,
                                      ", and the model gave ", view.shape));
     }
+    if (checks_finite_ && HasNan(view)) {
+      return {kHasNan,
+              Cat("output ", Quoted(interface_.signature.outputs[index].name), " has a NaN")};
+    }
   }
   return job.call->Deliver(presented_, job.request.outputs());
 } catch (const std::bad_alloc&) {
@@ -123,11 +139,63 @@ inline RunReport Executor::RecordRun(int64_t rows, int64_t requests) {
   return {phases, profile_, runtime_};
 }
 
-inline void Executor::FinishSuccess(Call& call, RunReport& report) {
+[[gnu::always_inline]] inline void Executor::FinishSuccess(const Job& job, RunReport& report,
+                                                           size_t batch_requests) {
+  Call& call = *job.call;
   report.phases.queue = profile_.started() - call.received_nanos;
   report.phases.total = ended_nanos_ - call.received_nanos;
   counters_.RecordSuccess(report.phases);
+  if (slow_.Wants(report.phases.total, ended_nanos_)) [[unlikely]] {
+    KeepSlow(job, report.phases, Outcome::kOk, batch_requests);
+  }
   ending_.Finish(call, absl::OkStatus(), &report);
+}
+
+[[gnu::cold]] void Executor::FinishFailure(const Job& job, absl::Status status, ThreadTeam* team) {
+  if (checks_finite_ && status.code() == kHasNan) {
+    const ThreadTeam::Occupant occupant(team);
+    status = ExplainNan(std::string(status.message()), runtime_, job.request.inputs(),
+                        {.team = team, .stop = &job.call->stop});
+    PublishHeldBytes();
+  }
+  ending_.Finish(*job.call, status);
+}
+
+[[gnu::cold]] void Executor::KeepStopped(const Job& job, Outcome outcome) {
+  // A run that stopped while it was binding has left the mark of the run before it.
+  const int64_t bound = profile_.bound() < profile_.started() ? ended_nanos_ : profile_.bound();
+  const Phases phases{.queue = profile_.started() - job.call->received_nanos,
+                      .bind = bound - profile_.started(),
+                      .compute = ended_nanos_ - bound,
+                      .total = ended_nanos_ - job.call->received_nanos};
+  KeepSlow(job, phases, outcome, 1);
+}
+
+[[gnu::noinline]] void Executor::KeepSlow(const Job& job, const Phases& phases, Outcome outcome,
+                                          size_t batch_requests) {
+  slow_.Offer(phases, ended_nanos_, [&](SlowRequest& slot) {
+    slot.outcome = outcome;
+    slot.worker = worker_;
+    slot.batch_requests = static_cast<int64_t>(batch_requests);
+    slot.id = job.call->request_id.substr(0, SlowRequest::kMaxIdBytes);
+    slot.traceparent = ParseTraceparent(job.call->traceparent);
+    for (const ValueView& input : job.request.inputs()) slot.inputs.push_back(input.shape);
+    int64_t rest = phases.compute;
+    for (size_t step = 0; step < profile_.steps_run(); ++step) {
+      rest -= slot.step_nanos.emplace_back(profile_.step_nanos(step));
+    }
+    const bool was_interrupted = outcome != Outcome::kOk && phases.compute > 0 &&
+                                 profile_.steps_run() < runtime_.module().step_count();
+    if (was_interrupted) slot.step_nanos.push_back(rest);
+    for (size_t step = 0; step < slot.step_nanos.size(); ++step) {
+      const OperandSpan inputs = runtime_.StepInputs(step);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const ValueView input = inputs[i];
+        const bool is_absent = input.type.dtype == DType::kUndefined;
+        slot.step_inputs.push_back(is_absent ? Shape::UnknownRank() : input.shape);
+      }
+    }
+  });
 }
 
 absl::Status Executor::Rehearse(std::span<const ValueView> inputs, const StopSignal& stop,

@@ -21,9 +21,10 @@ inline int LanesFor(int cores) { return std::min(cores, 8); }
 class Executor {
  public:
   // `interface` and `metrics` must outlive the executor, which alone writes the counters of
-  // `worker` there.
+  // `worker` there. With `checks_finite`, a request whose result has a NaN fails (nan_check.h).
   Executor(std::shared_ptr<const Module> module, const ModelInterface& interface,
-           const RuntimeOptions& options, ModelMetrics& metrics, int worker);
+           const RuntimeOptions& options, ModelMetrics& metrics, int worker,
+           bool checks_finite = false);
 
   // Runs the request, delivers its outputs, records its profile and finishes its call. `team` may
   // be null. Allocates nothing itself unless the request fails.
@@ -51,7 +52,11 @@ class Executor {
   absl::Status Deliver(std::span<const ValueView> outputs, const Job& job,
                        std::optional<int64_t> first_row);
   RunReport RecordRun(int64_t rows, int64_t requests);
-  void FinishSuccess(Call& call, RunReport& report);
+  void FinishSuccess(const Job& job, RunReport& report, size_t batch_requests);
+  // May run the job again, after which the runtime no longer describes the run that it was part of.
+  void FinishFailure(const Job& job, absl::Status status, ThreadTeam* team);
+  void KeepSlow(const Job& job, const Phases& phases, Outcome outcome, size_t batch_requests);
+  void KeepStopped(const Job& job, Outcome outcome);
   size_t HeldBytes() const { return runtime_.arena_bytes() + stacker_.held_bytes(); }
   void PublishHeldBytes() { counters_.arena_bytes.Set(static_cast<int64_t>(HeldBytes())); }
 
@@ -62,8 +67,11 @@ class Executor {
   std::vector<ValueView> presented_;  // One request's outputs, as the interface has them.
   std::vector<absl::Status> deliveries_;
   WorkerCounters& counters_;
+  SlowRequests& slow_;
   Ending ending_;
-  const bool is_plain_;      // Whether clients see the outputs just as the module gives them.
+  const int worker_;
+  const bool checks_finite_;
+  const bool is_plain_;      // Whether the module's outputs go to clients as they are, unchecked.
   int64_t ended_nanos_ = 0;  // Of the last run, delivery included.
   size_t warm_bytes_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "server/scheduler/executor.h"
 #include "server/scheduler/model_interface.h"
@@ -23,6 +24,8 @@ struct ServingOptions {
   Device* device = &CpuDevice::Default();  // That models are loaded for, unless they go to a GPU.
   const Placement* placement = nullptr;    // Without one, none does.
   int gpu_workers = 2;  // For each GPU: one prepares and delivers while the other's run goes on.
+  SlowOptions slow;
+  bool check_finite = false;
 
   int WorkersFor(const Module& module) const {
     return module.device().gpu() != nullptr ? gpu_workers : workers;
@@ -68,6 +71,9 @@ class ServedModel {
   std::span<const std::string> labels(int output) const {
     return setup_.interface.outputs[output].labels;
   }
+  // Shapes at which the model accepted zeros, in the order of signature(); none if Warm() did not
+  // succeed.
+  std::span<const Shape> sample_shapes() const { return sample_shapes_; }
   const std::shared_ptr<ModelMetrics>& metrics() const { return metrics_; }
   std::deque<Executor>& executors() { return executors_; }
 
@@ -78,6 +84,7 @@ class ServedModel {
   const ModelSetup setup_;
   std::shared_ptr<ModelMetrics> metrics_;
   std::deque<Executor> executors_;  // By worker. A runtime cannot move.
+  std::vector<Shape> sample_shapes_;
   // These two belong to the scheduler's queue.
   WaitingLine line_;
   int64_t used_nanos_ = 0;

@@ -194,21 +194,6 @@ TEST(BatchingTest, StatisticsCountRequestsRowsAndRuns) {
   EXPECT_EQ(statistics.batches[0].compute_infer.nanos * 2, statistics.compute_infer.nanos);
 }
 
-// Can be submitted again, and allocates nothing.
-class FrugalCall final : public Call {
- public:
-  std::atomic<int> successes = 0;
-
- private:
-  absl::Status Deliver(std::span<const ValueView> /*values*/,
-                       std::span<const int> /*wanted*/) override {
-    return absl::OkStatus();
-  }
-  void Reply(const absl::Status& status, const RunReport* /*report*/) override {
-    successes += status.ok() ? 1 : 0;
-  }
-};
-
 TEST(BatchingTest, ASecondPassOfBatchesAllocatesNothing) {
   const auto model = Configured("m", "1", TaggerModule(), Cat("max_batch_size: 6 ", kPatient));
   std::vector<LocalRequest> requests;

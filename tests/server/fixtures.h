@@ -87,6 +87,21 @@ class TestCall final : public Call {
   absl::Status status_;
 };
 
+// Can be submitted again, and allocates nothing.
+class FrugalCall final : public Call {
+ public:
+  std::atomic<int> successes = 0;
+
+ private:
+  absl::Status Deliver(std::span<const ValueView> /*values*/,
+                       std::span<const int> /*wanted*/) override {
+    return absl::OkStatus();
+  }
+  void Reply(const absl::Status& status, const RunReport* /*report*/) override {
+    successes += status.ok() ? 1 : 0;
+  }
+};
+
 // One row for DoublingModule(2).
 inline Tensor Row(float a = 1, float b = 2) {
   return Tensor::Of<float>(DType::kF32, {1, 2}, {a, b});

@@ -30,8 +30,6 @@ std::string_view MetadataOf(const grpc::ServerContext& context, std::string_view
 }
 
 absl::Status Authorize(const Api& api, Access access, const grpc::ServerContext& context) {
-  // gRPC builds the map of metadata only when asked for it.
-  if (!api.tokens().Protect(access)) return absl::OkStatus();
   return api.tokens().Check(access, MetadataOf(context, "authorization"));
 }
 

@@ -16,6 +16,7 @@ void GrpcInference::StartFrom(grpc::ByteBuffer& bytes, const grpc::ServerContext
   const auto left = context.deadline() - std::chrono::system_clock::now();
   if (left < kHorizon)
     stop.deadline_nanos = received_nanos + std::chrono::nanoseconds(left).count();
+  traceparent = MetadataOf(context, "traceparent");
   bytes_.Swap(&bytes);
   Start();
 }

@@ -10,7 +10,8 @@ class GrpcInference : public Inference {
  protected:
   using Inference::Inference;
 
-  // Like Start(). Takes the contents of `bytes`, and the deadline of `context`.
+  // Like Start(). Takes the contents of `bytes`, and the deadline and trace of `context`, which
+  // must last until Reply().
   void StartFrom(grpc::ByteBuffer& bytes, const grpc::ServerContext& context);
 
   // For Reply(), which passes on its `report`. After a failure it has only the id.

@@ -19,7 +19,9 @@ RestInference::RestInference(Api& api, std::string model_name, std::string model
       model_name_(std::move(model_name)),
       model_version_(std::move(model_version)),
       http_(std::move(http)),
-      responder_(responder) {}
+      responder_(responder) {
+  traceparent = http_.Header("traceparent").value_or("");
+}
 
 absl::Status RestInference::Decode(DecodedRequest& decoded) {
   STATOR_RETURN_IF_ERROR(Route(model_name_, model_version_));

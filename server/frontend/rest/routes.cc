@@ -13,6 +13,7 @@ struct Pattern {
   std::string_view path;  // After "/v2", with * for the model and its version.
   std::string_view method;
   std::string_view rpc;
+  View view = View::kNone;
 };
 
 constexpr Pattern kPatterns[] = {
@@ -25,6 +26,8 @@ constexpr Pattern kPatterns[] = {
     {"/models/*/ready", "GET", "ModelReady"},
     {"/models/*/config", "GET", "ModelConfig"},
     {"/models/*/stats", "GET", "ModelStatistics"},
+    {"/models/*/activity", "GET", "", View::kActivity},
+    {"/models/*/slow-requests", "GET", "", View::kSlowRequests},
     {"/repository/index", "POST", "RepositoryIndex"},
     {"/repository/models/*/load", "POST", "RepositoryModelLoad"},
     {"/repository/models/*/unload", "POST", "RepositoryModelUnload"},
@@ -75,6 +78,7 @@ absl::StatusOr<Route> FindRoute(std::string_view target) {
   std::string_view path = whole;
   if (path.ends_with('/')) path.remove_suffix(1);
   const auto not_found = [&] { return absl::NotFoundError(Cat("no route ", Quoted(whole))); };
+  if (whole == "/") return Route{.method = "GET", .view = View::kPage};
   if (!Consume(path, "/v2")) return not_found();
   Route route;
   std::string pattern;
@@ -83,6 +87,10 @@ absl::StatusOr<Route> FindRoute(std::string_view target) {
     STATOR_ASSIGN_OR_RETURN(route.model, TakeSegment(path));
     if (Consume(path, "/versions/")) {
       STATOR_ASSIGN_OR_RETURN(route.version, TakeSegment(path));
+    }
+    if (Consume(path, "/slow-requests/")) {
+      pattern += "/slow-requests";
+      STATOR_ASSIGN_OR_RETURN(route.serial, TakeSegment(path));
     }
   } else if (Consume(path, "/repository/models/")) {
     pattern = "/repository/models/*";
@@ -93,6 +101,7 @@ absl::StatusOr<Route> FindRoute(std::string_view target) {
     if (known.path != pattern) continue;
     route.method = known.method;
     route.rpc = known.rpc;
+    route.view = known.view;
     return route;
   }
   for (const auto& [prefix, feature] : kLacking) {

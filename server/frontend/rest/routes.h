@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,11 +8,15 @@
 
 namespace stator {
 
+enum class View : uint8_t { kNone, kPage, kActivity, kSlowRequests };
+
 struct Route {
   std::string_view method;  // The one that it takes.
   std::string_view rpc;     // The same call's name in proto/inference.proto.
+  View view = View::kNone;  // In place of an RPC (views.h).
   std::string model;
   std::string version;
+  std::string serial;  // Of one slow request.
 };
 
 // From a request's target. Fails with NOT_FOUND, or with UNIMPLEMENTED for a route of Triton's that

@@ -9,6 +9,7 @@
 #include "server/frontend/rest/json_reader.h"
 #include "server/frontend/rest/message_json.h"
 #include "server/frontend/rest/routes.h"
+#include "server/frontend/rest/views.h"
 
 namespace stator {
 namespace {
@@ -109,6 +110,8 @@ std::optional<HttpResponse> RestService::Screen(const HttpRequest& head, bool is
   if (is_crowded && access != Access::kOpen) {
     return ErrorResponse(503, "the server has too many connections (--http-max-connections)");
   }
+  // A browser sends no token for a page, so this one holds nothing that needs one.
+  if (route->view == View::kPage) return std::nullopt;
   const absl::Status denial =
       api_.tokens().Check(access, head.Header("authorization").value_or(""));
   if (!denial.ok()) return ErrorResponse(denial);
@@ -117,6 +120,10 @@ std::optional<HttpResponse> RestService::Screen(const HttpRequest& head, bool is
 
 std::shared_ptr<HttpTask> RestService::Handle(HttpRequest request, HttpResponder& responder) {
   Route route = FindRoute(request.target).value();  // Screen() has seen it.
+  if (route.view != View::kNone) {
+    viewer_.Post([this, route, &responder] { responder.Respond(RenderView(route, api_)); });
+    return nullptr;
+  }
   if (const Endpoint* const endpoint = FindEndpoint(route.rpc)) {
     api_.Answer(
         *endpoint,

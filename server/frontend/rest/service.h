@@ -18,7 +18,9 @@ class RestService final : public HttpService {
 
  private:
   Api& api_;
-  TaskPool decoders_;  // A connection has one request at a time, which bounds what waits here.
+  // A connection has one request at a time, which bounds what waits in these.
+  TaskPool decoders_;
+  TaskPool viewer_{"stator-view", 1};
 };
 
 }  // namespace stator
