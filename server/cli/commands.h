@@ -29,6 +29,7 @@ struct ServeOptions {
   bool allow_metrics = true;
   std::optional<std::string> metrics_host;  // By default, that of the frontends.
   int metrics_port = 8002;
+  size_t node_metrics = 0;
   std::optional<int> workers;  // By default, the CPU budget.
   QueueLimits queue;
   std::chrono::milliseconds drain_delay{0};
@@ -40,6 +41,19 @@ struct ServeOptions {
 // Ends the process after SIGTERM or SIGINT, so it returns only if it cannot start. Call it before
 // the process has other threads.
 absl::Status Serve(ServeOptions options);
+
+struct HealthOptions {
+  std::string url = "http://127.0.0.1:8000";
+  bool live = false;  // Otherwise, ready.
+  std::chrono::milliseconds timeout{3000};
+  // PEM files: what must have signed the server's certificate, and what to show a server that asks.
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+// May leave a thread behind, so the process should end after it.
+absl::Status CheckHealth(const HealthOptions& options, std::ostream& out);
 
 struct RunOptions {
   LocalOptions model;
