@@ -16,6 +16,9 @@
 namespace stator {
 namespace {
 
+// Well below what it costs to wake a worker, so that a frontend thread never loses by running it.
+constexpr std::chrono::microseconds kBriefRun(10);
+
 using std::chrono::milliseconds;
 
 // Make it before any other thread. They inherit the mask, so the signals stay pending until they
@@ -101,8 +104,9 @@ absl::Status Serve(ServeOptions options) {
   STATOR_RETURN_IF_ERROR(LoadFirstModels(manager, signals));
 
   const std::unique_ptr<ThreadTeam> team = cores > 1 ? MakeTbbTeam(cores) : nullptr;
-  Scheduler scheduler({.workers = workers, .queue = options.queue, .team = team.get()},
-                      placement.gpus(), options.models.serving.gpu_workers);
+  Scheduler scheduler(
+      {.workers = workers, .queue = options.queue, .team = team.get(), .brief_run = kBriefRun},
+      placement.gpus(), options.models.serving.gpu_workers);
   std::unique_ptr<MetricsEndpoint> metrics;
   const std::string metrics_host = options.metrics_host.value_or(options.frontends.host);
   if (options.allow_metrics) {

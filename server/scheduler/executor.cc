@@ -100,11 +100,13 @@ inline absl::Status Executor::Compute(std::span<const ValueView> inputs, ThreadT
   const ScopedMode mode({.profile = &profile_, .team = team, .stop = stop});
   absl::Status status = runtime_.Run(inputs, sink);
   ended_nanos_ = NowNanos();
+  run_nanos_ = status.ok() ? profile_.computed() - profile_.started() : kNever;
   counters_.RecordSteps(profile_);
   PublishHeldBytes();
   return status;
 } catch (const std::bad_alloc&) {
   ended_nanos_ = NowNanos();
+  run_nanos_ = kNever;
   Trim();
   return OutOfMemory();
 }

@@ -40,6 +40,8 @@ class Executor {
   }
   absl::Status Rehearse(std::span<const ValueView> inputs, const StopSignal& stop, OutputSink sink);
 
+  // What binding and the steps took in the run that has just succeeded; kNever if it failed.
+  int64_t run_nanos() const { return run_nanos_; }
   // Whether some request has left the arena far larger than it was when warm.
   bool IsOutsized() const;
   void Trim();
@@ -73,6 +75,7 @@ class Executor {
   const bool checks_finite_;
   const bool is_plain_;      // Whether the module's outputs go to clients as they are, unchecked.
   int64_t ended_nanos_ = 0;  // Of the last run, delivery included.
+  int64_t run_nanos_ = kNever;
   size_t warm_bytes_ = 0;
 };
 

@@ -18,13 +18,15 @@ void WaitUntil(std::condition_variable& changed, std::unique_lock<std::mutex>& l
 
 }  // namespace
 
-// One thread of the pool, between its visits to the queue.
+// One of the pool's workers. It belongs to the thread that has taken it.
 class WorkerPool::Worker {
  public:
   Worker(int index, const PoolOptions& options) : index_(index), options_(options) {}
 
+  Batch batch;
+
   // Finishes every call of the batch.
-  void Run(const Batch& batch) {
+  void Run() {
     ServedModel& model = *batch.model;
     Executor& executor = model.executors()[index_];
     live_.clear();
@@ -32,9 +34,12 @@ class WorkerPool::Worker {
     for (const Job& job : batch.jobs) {
       if (!FinishIfStopped(model, job, now)) live_.push_back(job);
     }
-    if (live_.size() == 1) {
-      executor.Run(live_.front(), options_.team);
-    } else if (!live_.empty() && !executor.RunTogether(live_, options_.team)) {
+    if (live_.empty()) return;
+    const BriefShapes::Key first = model.brief_shapes().KeyOf(live_.front().request);
+    if (live_.size() == 1) executor.Run(live_.front(), options_.team);
+    if (live_.size() == 1 || executor.RunTogether(live_, options_.team)) {
+      if (executor.run_nanos() < options_.brief_run.count()) model.brief_shapes().Add(first);
+    } else {
       for (const Job& job : live_) {
         if (!FinishIfStopped(model, job, NowNanos())) executor.Run(job, options_.team);
       }
@@ -75,15 +80,16 @@ class WorkerPool::Worker {
 
 WorkerPool::WorkerPool(const PoolOptions& options)
     : options_(options), queue_(options.queue, options.workers) {
-  for (int worker = 0; worker < options.workers; ++worker) {
-    workers_.emplace_back([this, worker] { Work(worker); });
+  for (int worker = options.workers - 1; worker >= 0; --worker) {
+    idle_.push_back(std::make_unique<Worker>(worker, options_));
   }
+  for (int i = 0; i < options.workers; ++i) threads_.emplace_back([this] { Work(); });
   timer_ = std::thread([this] { Expire(); });
 }
 
 WorkerPool::~WorkerPool() {
   Close();
-  for (std::thread& worker : workers_) worker.join();
+  for (std::thread& thread : threads_) thread.join();
   {
     const Lock lock(mutex_);
     drained_ = true;
@@ -103,11 +109,19 @@ void WorkerPool::Submit(std::shared_ptr<ServedModel> model, const RequestView& r
 
 absl::Status WorkerPool::Admit(const std::shared_ptr<ServedModel>& model, const Job& job) {
   const int64_t now = NowNanos();
+  const bool is_brief = model->brief_shapes().Has(model->brief_shapes().KeyOf(job.request));
   Lock lock(mutex_);
   if (closed_) return absl::UnavailableError("the server is shutting down");
   // Under the lock, so that a cancellation either is seen here or finds the job in the queue.
   STATOR_RETURN_IF_ERROR(job.call->stop.Check(now));
+  const bool may_run_here = is_brief && queue_.empty() && !idle_.empty();
   STATOR_ASSIGN_OR_RETURN(const int64_t alarm, queue_.Push(model, job, now));
+  // Through the queue all the same, whose policy may want it to wait.
+  if (may_run_here && RunNext(now, lock) <= now) {
+    // Threads may have gone to sleep while this worker was out of their sight.
+    if (!queue_.empty() || idle_.back()->trim_due() != kNever) work_changed_.notify_one();
+    return absl::OkStatus();
+  }
   // Clients mostly use one timeout, so a new deadline is seldom the earliest.
   const bool is_earliest = alarm < alarm_nanos_;
   if (is_earliest) alarm_nanos_ = alarm;
@@ -130,35 +144,54 @@ void WorkerPool::Close() {
   work_changed_.notify_all();
 }
 
-void WorkerPool::Work(int index) {
+void WorkerPool::Work() {
   pthread_setname_np(pthread_self(), "stator-worker");
-  Worker worker(index, options_);
-  Batch batch;
   Lock lock(mutex_);
   while (!closed_ || !queue_.empty()) {
     const int64_t now = NowNanos();
-    if (now >= worker.trim_due()) {
-      lock.unlock();
-      worker.TrimOne();
-      lock.lock();
-    } else if (now >= alarm_nanos_) {
+    const int64_t trim_due = TrimOne(now, lock);
+    if (trim_due <= now) continue;
+    if (now >= alarm_nanos_) {
       FinishStopped(lock);  // The timer is late, and what has timed out must not run.
       lock.lock();
-    } else if (const int64_t due = queue_.Take(now, !closed_, batch); batch.model == nullptr) {
-      WaitUntil(work_changed_, lock, std::min(due, worker.trim_due()));
-    } else {
-      // What is left may have no worker watching it: this one may have been that.
-      const bool is_more = !queue_.empty();
-      lock.unlock();
-      if (is_more) work_changed_.notify_one();
-      worker.Run(batch);
-      const int64_t nanos = NowNanos() - now;
-      lock.lock();
-      RequestQueue::Done(batch, nanos);
-      batch.model = nullptr;
+      continue;
     }
+    const int64_t due = RunNext(now, lock);
+    if (due > now) WaitUntil(work_changed_, lock, std::min(due, trim_due));
   }
   work_changed_.notify_all();
+}
+
+int64_t WorkerPool::RunNext(int64_t now, Lock& lock) {
+  if (idle_.empty()) return kNever;
+  Batch& batch = idle_.back()->batch;
+  if (const int64_t due = queue_.Take(now, !closed_, batch); batch.model == nullptr) return due;
+  std::unique_ptr<Worker> worker = std::move(idle_.back());
+  idle_.pop_back();
+  // What is left may have no thread watching it: this one may have been that.
+  const bool is_more = !queue_.empty();
+  lock.unlock();
+  if (is_more) work_changed_.notify_one();
+  worker->Run();
+  const int64_t nanos = NowNanos() - now;
+  lock.lock();
+  RequestQueue::Done(batch, nanos);
+  batch.model = nullptr;
+  idle_.push_back(std::move(worker));
+  return now;
+}
+
+int64_t WorkerPool::TrimOne(int64_t now, Lock& lock) {
+  const auto first = std::ranges::min_element(idle_, {}, &Worker::trim_due);
+  const int64_t due = first == idle_.end() ? kNever : (*first)->trim_due();
+  if (due > now) return due;
+  std::unique_ptr<Worker> worker = std::move(*first);
+  idle_.erase(first);
+  lock.unlock();
+  worker->TrimOne();
+  lock.lock();
+  idle_.push_back(std::move(worker));
+  return due;
 }
 
 void WorkerPool::Expire() {

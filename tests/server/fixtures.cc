@@ -165,6 +165,7 @@ void TestCall::Reply(const absl::Status& status, const RunReport* /*report*/) {
   static std::atomic<int64_t> all_replies = 0;
   const std::lock_guard lock(mutex_);
   status_ = status;
+  replier_ = std::this_thread::get_id();
   reply_order_ = ++all_replies;
   ++replies_;
   replied_.notify_all();

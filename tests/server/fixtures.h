@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -69,6 +70,7 @@ class TestCall final : public Call {
   const Shape& output_shape() const { return output_shape_; }
   // Among all the calls in this process, counting from 1.
   int64_t reply_order() const { return reply_order_; }
+  std::thread::id replier() const { return replier_; }
 
  private:
   InputView View() const;
@@ -82,6 +84,7 @@ class TestCall final : public Call {
   std::atomic<bool> ran_ = false;
   std::atomic<int> replies_ = 0;
   int64_t reply_order_ = 0;
+  std::thread::id replier_;
   std::mutex mutex_;
   std::condition_variable replied_;
   absl::Status status_;

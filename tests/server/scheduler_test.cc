@@ -100,6 +100,53 @@ TEST_F(SchedulerTest, AnErrorInMidRunEndsOnlyThatRequest) {
   EXPECT_EQ(Count(Outcome::kInvalid), 1);
 }
 
+TEST_F(SchedulerTest, ShapesKnownToBeBriefRunOnTheCallersThread) {
+  Start({.brief_run = std::chrono::hours(1)});
+  ASSERT_TRUE(Eventually([&] {
+    TestCall& call = Submit(Row(3, 4));
+    ExpectServed(call);
+    return call.replier() == std::this_thread::get_id();
+  }));
+  TestCall& other_shape = Submit(Tensor::Of<float>(DType::kF32, {2, 2}, {1, 2, 3, 4}), &gate_);
+  gate_.WaitForArrivals(1);
+  TestCall& with_no_idle_worker = Submit();
+  EXPECT_EQ(Depth(), 1);
+  ExpectStillServes();
+  EXPECT_NE(other_shape.replier(), std::this_thread::get_id());
+  EXPECT_NE(with_no_idle_worker.replier(), std::this_thread::get_id());
+}
+
+TEST_F(SchedulerTest, AFailureOrALoopSaysNothingAboutTheNextRunsTime) {
+  Start({.brief_run = std::chrono::hours(1)});
+  for (const auto& [module, shape] :
+       {std::pair(LookupModule(), Shape{1}), std::pair(LoopModule(), Shape{})}) {
+    model_ = Serve(module);
+    for (int i = 0; i < 50; ++i) {
+      TestCall& call = Submit(Tensor::Of<int64_t>(DType::kI64, shape, {3}));
+      call.Wait().IgnoreError();
+      EXPECT_NE(call.replier(), std::this_thread::get_id());
+    }
+  }
+}
+
+TEST_F(SchedulerTest, CallersAndThreadsShareTheWorkers) {
+  Start({.workers = 2, .brief_run = std::chrono::hours(1)});
+  constexpr int kClients = 4;
+  constexpr int kCalls = 300;
+  for (int i = 0; i < kClients * kCalls; ++i) NewCall(Row(3, 4));
+  std::vector<std::jthread> clients(kClients);
+  for (int client = 0; client < kClients; ++client) {
+    clients[client] = std::jthread([this, client] {
+      for (int i = client * kCalls; i < (client + 1) * kCalls; ++i) {
+        calls_[i].SubmitTo(*scheduler_, model_);
+        ExpectServed(calls_[i]);
+      }
+    });
+  }
+  clients.clear();
+  EXPECT_EQ(Count(Outcome::kOk), kClients * kCalls);
+}
+
 TEST_F(SchedulerTest, AFullQueueRefusesAtOnce) {
   Start({.queue = {.max_size = 2}});
   OccupyWorkers();
