@@ -152,7 +152,8 @@ class Page {
     constexpr size_t kMaxNameBytes = 160;
     std::vector<std::pair<size_t, StepTotals>> steps;
     for (size_t i = 0; i < model.step_ops.size(); ++i) steps.emplace_back(i, model.TotalsOf(i));
-    std::ranges::stable_sort(steps, {}, [](const auto& step) { return -step.second.nanos; });
+    std::ranges::sort(steps, {},
+                      [](const auto& step) { return std::pair(-step.second.nanos, step.first); });
     steps.resize(std::min(steps.size(), max_nodes_));
     for (const auto& [step, totals] : steps) {
       // Names need be neither unique nor UTF-8, and Prometheus refuses a page for either.

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from loadtest.model_folder import EXPORTERS
+from loadtest.stator_bench import STATOR
 from tests.e2e import graphs
 from tests.e2e.paths import EXAMPLE_REPOSITORY, FIXTURES
 from tests.e2e.server import serve
@@ -35,3 +36,8 @@ def server(repository):
 @pytest.fixture(params=EXPORTERS)
 def exporter(request):
     return request.param
+
+
+@pytest.fixture
+def simulated_gpu(monkeypatch):
+    monkeypatch.setenv("STATOR_CUDA_LIBRARY", str(STATOR.with_name("libstator_simulated_cuda.so")))

@@ -8,7 +8,7 @@ from loadtest.model_folder import save_arrays
 from tests.e2e.binary import stator
 from tests.e2e.checks import assert_mentions
 from tests.e2e.clients import PROTOCOLS, Client, fetch_json, json_request
-from tests.e2e.graphs import write_model
+from tests.e2e.graphs import scale_by, write_model
 from tests.e2e.server import serve
 
 # The sums keep the logarithm a step of its own.
@@ -65,3 +65,11 @@ def test_run_checks_only_when_asked(model, tmp_path):
     command = ("run", model, "--inputs", tmp_path / "in.npz")
     assert "nan" in stator(*command).stdout
     assert_mentions(stator(*command, "--check-finite", status=1).stderr, "'makes_logs'")
+
+
+@pytest.mark.usefixtures("simulated_gpu")
+def test_a_gpu_finds_the_nan_but_not_the_step(tmp_path):
+    model = write_model(tmp_path / "scale.onnx", scale_by(0))
+    save_arrays(tmp_path / "in.npz", floats(np.inf))
+    command = ("run", model, "--inputs", tmp_path / "in.npz", "--check-finite", "--device", "cuda")
+    assert_mentions(stator(*command, status=1).stderr, "output 'y' has a NaN", "--device cpu")

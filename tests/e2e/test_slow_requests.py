@@ -147,6 +147,18 @@ def test_the_number_kept_is_bounded_and_old_requests_give_way(capacity):
         assert sorted(request["id"] for request in kept(server)) == ["c", "d"][:capacity]
 
 
+@pytest.mark.usefixtures("simulated_gpu")
+def test_on_a_gpu_only_a_timed_run_has_steps():
+    with serve(DIGITS_MODEL, "--device", "cuda", "--gpu-profile-period", 0) as server:
+        inputs = held_out_digits(1)[0]
+        server.infer("digits", inputs, request_id="timed", parameters={"profile": True})
+        server.infer("digits", inputs, request_id="untimed")
+        trace = fetch_json(server, f"{DIGITS}/slow-requests")
+    ids = {request["tid"]: request["args"]["id"] for request in spans(trace, "request")}
+    assert sorted(ids.values()) == ["timed", "untimed"]
+    assert {ids[step["tid"]] for step in spans(trace, "step")} == {"timed"}
+
+
 def test_node_series_are_absent_unless_asked_for(server):
     assert "stator_node" not in server.metrics_page()
 
