@@ -10,6 +10,7 @@
 #include "runtime/exec/static_runtime.h"
 #include "server/scheduler/call.h"
 #include "server/scheduler/model_interface.h"
+#include "server/scheduler/scheduling_policy.h"
 #include "server/scheduler/stacker.h"
 
 namespace stator {
