@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 STATOR = Path(os.environ.get("STATOR_BINARY", Path(__file__).resolve().parents[1] / "build/stator"))
+STATOR_LOAD = Path(__file__).resolve().parents[1] / "build/stator-load"
 
 # Start-up and load cost the same in both runs, so the difference holds iterations alone.
 SHORT_RUN, LONG_RUN = 1_000, 11_000
