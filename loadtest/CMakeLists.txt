@@ -9,3 +9,5 @@ add_executable(stator-load load/client.cc load/main.cc load/report.cc load/workl
 target_link_libraries(stator-load PRIVATE stator_frontend stator_allocator CLI11::CLI11)
 # Flags and reports take far longer to optimise than to run.
 set_source_files_properties(load/main.cc load/report.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(baselines)
