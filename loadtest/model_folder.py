@@ -5,6 +5,7 @@ dynamo/model.onnx   from the default exporter, with model.onnx.data beside it
 pt2/FORM.pt2        from torch.export.save
 CASE.in.npz         a request, keyed by input name
 CASE.out.npz        what eager PyTorch answers, keyed by output name
+variants/           for a model with ragged inputs, more such pairs: CASE-N.in.npz, CASE-N.out.npz
 """
 
 from dataclasses import dataclass
@@ -42,6 +43,14 @@ class ModelFolder:
 
     def cases(self) -> list[str]:
         return sorted(file.name.removesuffix(".in.npz") for file in self.path.glob("*.in.npz"))
+
+    def variant(self, case: str, number: int) -> str:
+        """A name that `inputs` and `expected` take."""
+        return f"variants/{case}-{number:02}"
+
+    def variants(self, case: str) -> list[str]:
+        count = len(list(self.path.glob(f"variants/{case}-*.in.npz")))
+        return [self.variant(case, number) for number in range(count)]
 
 
 def load_arrays(path: Path) -> Arrays:

@@ -53,7 +53,11 @@ def export_folder(recipe: Recipe, folder: ModelFolder) -> None:
     staging = ModelFolder(folder.path.with_name(f".{folder.path.name}.partial"))
     shutil.rmtree(staging.path, ignore_errors=True)
     staging.path.mkdir(parents=True)
-    for case, inputs in recipe.cases.items():
+    requests = dict(recipe.cases)
+    for case, variants in recipe.variants.items():
+        requests |= {staging.variant(case, n): inputs for n, inputs in enumerate(variants)}
+    for case, inputs in requests.items():
+        staging.inputs(case).parent.mkdir(exist_ok=True)
         save_arrays(staging.inputs(case), _to_numpy(inputs))
         save_arrays(staging.expected(case), _to_numpy(recipe.run_eagerly(inputs)))
     for exporter in EXPORTERS:

@@ -5,14 +5,10 @@ Needs build/stator and the exported benchmark models. Starts its own server, on 
 
 import argparse
 import contextlib
-import re
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -21,7 +17,7 @@ import tritonclient.grpc as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from loadtest.model_folder import BENCHMARK_ROOT, ModelFolder, load_arrays
-from loadtest.stator_bench import STATOR
+from loadtest.serving import Server, serve_stator
 
 MODEL = "legacy"  # A lone model.onnx is named after its folder.
 OVERLOAD = 10
@@ -32,9 +28,9 @@ PATIENCE_SECONDS = 120
 
 
 class Target:
-    def __init__(self, pid: int, address: str, request: Path) -> None:
-        self.pid = pid
-        self.client = triton.InferenceServerClient(address)
+    def __init__(self, server: Server, request: Path) -> None:
+        self.server = server
+        self.client = triton.InferenceServerClient(server.address)
         self.inputs = []
         for name, array in load_arrays(request).items():
             tensor = triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
@@ -46,25 +42,7 @@ class Target:
         return time.monotonic() - started
 
     def resident_megabytes(self) -> float:
-        pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
-        return pages * 4096 / 1e6
-
-
-@contextlib.contextmanager
-def serve(model: Path, request: Path, flags: list[str]) -> Iterator[Target]:
-    ports = [f"--{protocol}-port=0" for protocol in ("grpc", "http", "metrics")]
-    with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen([str(STATOR), "serve", str(model), *ports, *flags], stderr=log)
-        try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while not (found := re.search(r"gRPC on (\S+) ", text := Path(log.name).read_text())):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"the server did not start: {text}")
-                time.sleep(0.05)
-            yield Target(process.pid, found[1], request)
-        finally:
-            process.kill()
-            process.wait()
+        return self.server.resident_bytes() / 1e6
 
 
 def peak_throughput(target: Target) -> float:
@@ -121,7 +99,8 @@ def main() -> int:
     options, flags = parser.parse_known_args()
     folder = ModelFolder(options.models / "minilm")
 
-    with serve(folder.model(MODEL), folder.inputs(options.case), flags) as target:
+    with serve_stator(folder.model(MODEL), *flags) as server:
+        target = Target(server, folder.inputs(options.case))
         peak = peak_throughput(target)
         idle_latency, memory = target.latency(), target.resident_megabytes()
         stop = threading.Event()

@@ -1,8 +1,5 @@
-"""ONNX Runtime, as the peer in benchmarks and the oracle in tests."""
+"""ONNX Runtime, as the oracle for exports and tests."""
 
-import statistics
-import timeit
-from functools import partial
 from pathlib import Path
 
 import onnxruntime
@@ -28,14 +25,3 @@ class OnnxRuntime:
     def run(self, inputs: Arrays) -> Arrays:
         outputs = self.session.run(self.output_names, inputs)
         return dict(zip(self.output_names, outputs, strict=True))
-
-    def median_microseconds(self, inputs: Arrays, iterations: int) -> float:
-        # Bound once, so that converting arrays to and from Python is not counted against the peer.
-        binding = self.session.io_binding()
-        for name, array in inputs.items():
-            binding.bind_cpu_input(name, array)
-        for name in self.output_names:
-            binding.bind_output(name)
-        run = partial(self.session.run_with_iobinding, binding)
-        run()
-        return statistics.median(timeit.repeat(run, number=1, repeat=iterations)) * 1e6

@@ -67,7 +67,7 @@ def _with_padding_index(module: Dlrm) -> Dlrm:
     return padded
 
 
-def dlrm(size: DlrmSize, batches: Sequence[int]) -> Recipe:
+def dlrm(size: DlrmSize, batches: Sequence[int], variants: int = 0) -> Recipe:
     torch.manual_seed(5)
     module = Dlrm(size)
     randomize(module, gain=1.0)
@@ -81,5 +81,8 @@ def dlrm(size: DlrmSize, batches: Sequence[int]) -> Recipe:
         output_names=("score",),
         example=_inputs(size, batch=3, min_ids_per_bag=2),
         cases={f"b{batch}": _inputs(size, batch) for batch in batches},
+        variants={
+            f"b{batch}": [_inputs(size, batch) for _ in range(variants)] for batch in batches
+        },
         dynamo_module=_with_padding_index(module),
     )

@@ -1,7 +1,7 @@
 """What an exporter needs to know about a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import torch
 
@@ -21,6 +21,8 @@ class Recipe:
     # What the exporters trace. No dynamic size may be 0 or 1: torch.export would fix it.
     example: Inputs
     cases: Mapping[str, Inputs]
+    # More requests like a case, each with ragged sizes of its own, for benchmarks to cycle through.
+    variants: Mapping[str, Sequence[Inputs]] = field(default_factory=dict)
     # Whether the default exporter may run its own graph optimiser.
     optimize: bool = True
     # What the default exporter gets in place of `module`, if it cannot take that.

@@ -22,6 +22,7 @@ from tests.e2e.server import infer, serve
 
 pytestmark = pytest.mark.large
 
+BENCHMARK_MODELS = ("deep_wide", "mlp", "dlrm", "minilm", "resnet18", "mobilenet_v3_small")
 HUB_MODEL = "Xenova/all-MiniLM-L6-v2"
 CLIENTS = 16
 REQUESTS_PER_CLIENT = 6
@@ -38,7 +39,7 @@ SENTENCES = (
 )
 
 
-@pytest.mark.parametrize("name", ["deep_wide", "mlp", "minilm", "resnet18", "mobilenet_v3_small"])
+@pytest.mark.parametrize("name", BENCHMARK_MODELS)
 def test_benchmark_model_matches_pytorch(name, exporter):
     folder = ModelFolder(BENCHMARK_ROOT / name)
     assert folder.cases(), f"{folder.path} is not exported"
@@ -47,7 +48,7 @@ def test_benchmark_model_matches_pytorch(name, exporter):
         assert_same_outputs(outputs, load_arrays(folder.expected(case)))
 
 
-@pytest.mark.parametrize("name", ["deep_wide", "mlp", "minilm", "resnet18", "mobilenet_v3_small"])
+@pytest.mark.parametrize("name", BENCHMARK_MODELS)
 def test_benchmark_archive_matches_pytorch(name):
     folder = ModelFolder(BENCHMARK_ROOT / name)
     assert folder.cases(), f"{folder.path} is not exported"

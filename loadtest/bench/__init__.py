@@ -1,0 +1,1 @@
+"""`./dev bench`: Stator beside its peers, and against its targets."""

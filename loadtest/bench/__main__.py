@@ -1,0 +1,117 @@
+"""Times Stator beside its peers, and holds it against its targets. Prints a Markdown report."""
+
+import argparse
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from loadtest.bench import cores, growth, memory, report, served, shapes, speed
+from loadtest.bench.findings import Findings
+from loadtest.bench.plan import FULL, QUICK, Plan, say
+from loadtest.model_folder import BENCHMARK_ROOT
+from loadtest.stator_bench import BUILD, ProgramError
+
+SECTIONS: dict[str, Callable[[Plan], Findings]] = {
+    "models": speed.models,
+    "families": speed.families,
+    "classical": speed.classical,
+    "serving": served.serving,
+    "shapes": shapes.new_shapes,
+    "first": served.first_request,
+    "cores": cores.two_cores,
+    "memory": memory.memory,
+    "growth": growth.growth,
+    "pt2": speed.archives,
+    "instructions": speed.instructions,
+}
+PAGE = BUILD.parent / "docs" / "performance.md"
+PEER_PACKAGES = BUILD / "peers" / "env" / "conda-meta"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="models or families; default: all")
+    add("--sections", default=",".join(SECTIONS), help=f"some of: {', '.join(SECTIONS)}")
+    add("--quick", action="store_true", help="one short round of each: rough figures")
+    add("--rounds", type=int, help=f"default: {FULL.rounds}")
+    add("--models", type=Path, default=BENCHMARK_ROOT, help="where the exported models lie")
+    add("--output", type=Path, default=BUILD / "bench", help="for the report and its plots")
+    add("--update-docs", action="store_true", help="put a full run in docs/performance.md")
+    arguments = parser.parse_args()
+    arguments.sections = arguments.sections.split(",")
+    classical = (model.stem for model in speed.classical_models())
+    known = {*speed.exported_models(arguments.models), *speed.family_names(), *classical}
+    if not speed.exported_models(arguments.models):
+        parser.error(f"there are no exported models in {arguments.models}")
+    if not set(arguments.names) <= known:
+        parser.error(f"the names are: {', '.join(sorted(known))}")
+    if not set(arguments.sections) <= set(SECTIONS):
+        parser.error(f"the sections are: {', '.join(SECTIONS)}")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    is_partial = arguments.quick or arguments.names or set(arguments.sections) != set(SECTIONS)
+    if arguments.update_docs and is_partial:
+        parser.error("--update-docs needs a full run: no --quick, names or --sections")
+    return arguments
+
+
+def conditions(plan: Plan) -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"^model name\s*: (.+)$", cpuinfo, re.MULTILINE)
+    vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in cpuinfo), "no AVX2")
+    count = len(os.sched_getaffinity(0))
+    cpu = f"{count} cores of {name[1] if name else platform.machine()} ({vectors})"
+
+    def conda(package: str) -> str:
+        records = (file.name.rsplit("-", 2) for file in PEER_PACKAGES.glob("*.json"))
+        return next((version for found, version, _ in records if found == package), "(absent)")
+
+    pip = importlib.metadata.version
+    return (
+        f"Measured on {cpu}. Rounds: {plan.effort.rounds}.\n"
+        f"From C++: ONNX Runtime {conda('onnxruntime-cpp')} and the Static Runtime of PyTorch "
+        f"{conda('libtorch')}.\nFrom Python: eager PyTorch {pip('torch')} and OpenVINO "
+        f"{pip('openvino')}."
+    )
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    effort = QUICK if arguments.quick else FULL
+    effort = dataclasses.replace(effort, rounds=arguments.rounds or effort.rounds)
+    sections, failures = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        plan = Plan(effort, arguments.models, arguments.names, Path(scratch))
+        for name in filter(arguments.sections.__contains__, SECTIONS):
+            say(name)
+            started = time.monotonic()
+            try:
+                if (findings := SECTIONS[name](plan)).blocks:
+                    sections.append(findings)
+            except (ProgramError, subprocess.TimeoutExpired) as error:
+                # The other sections are still worth having.
+                failures.append(f"The section `{name}` failed: {error}")
+                say(failures[-1])
+            say(f"  ({time.monotonic() - started:.0f} s)")
+    warnings = ["This is a quick run, so its figures are rough."] if arguments.quick else []
+    text = report.render("\n\n".join([conditions(plan), *warnings, *failures]), sections)
+    print(text, end="")
+    report.write(text, sections, arguments.output)
+    say(f"wrote {arguments.output / 'report.md'}")
+    if arguments.update_docs and not failures:
+        report.update_page(PAGE, arguments.output)
+        say(f"updated {PAGE}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
