@@ -75,12 +75,13 @@ if(STATOR_FUZZ)
 endif()
 add_subdirectory(runtime)
 add_subdirectory(server)
-# The image's build context leaves it out.
-if(EXISTS ${PROJECT_SOURCE_DIR}/loadtest/CMakeLists.txt)
-  add_subdirectory(loadtest)
-endif()
 
 if(STATOR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+# The image's build context leaves it out.
+if(EXISTS ${PROJECT_SOURCE_DIR}/loadtest/CMakeLists.txt)
+  add_subdirectory(loadtest)
 endif()

@@ -71,6 +71,7 @@ void AddClientFlags(CLI::App& app, ClientOptions& options) {
   app.add_flag("--tls", options.tls, "Connect with TLS");
   app.add_option("--ca-file", options.ca_file, "Trust this authority; implies --tls");
   app.add_option("--header", "'NAME: VALUE' to send with each call; may be repeated")
+      ->type_name("TEXT")
       ->take_all()
       ->each([&options](const std::string& text) { AddHeader(text, options); });
 }
@@ -92,6 +93,7 @@ void AddWorkloadFlags(CLI::App& app, WorkloadOptions& options) {
       ->check(Between(1, 1e9))
       ->excludes(inputs);
   app.add_option("--shape", "NAME:1,128 for a made-up input; may be repeated")
+      ->type_name("TEXT")
       ->take_all()
       ->each([&options](const std::string& text) { AddShape(text, options); })
       ->excludes(inputs);
