@@ -80,3 +80,8 @@ if(STATOR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+# The image's build context leaves it out.
+if(EXISTS ${PROJECT_SOURCE_DIR}/loadtest/CMakeLists.txt)
+  add_subdirectory(loadtest)
+endif()
