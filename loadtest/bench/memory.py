@@ -1,7 +1,5 @@
 """What a model takes in memory, beside its file and beside the least that it could."""
 
-import time
-
 from loadtest import stator_bench
 from loadtest.bench.findings import Findings, Target
 from loadtest.bench.plan import Case, Plan
@@ -20,9 +18,10 @@ def memory(plan: Plan) -> Findings:
     for case in plan.cases(ONE_ROW_CASES):
         name, model = case.folder.path.name, stator_bench.inspect(case.model)
         file, weights = case.model.stat().st_size, model["weight_bytes"]
-        arenas, resident, peak = _served_bytes(plan, case, weights)
+        arenas, resident, peak = _served_bytes(case)
         rows.append((name, *(size / MB for size in (file, weights, arenas, resident, peak))))
-        arena, live = model["arena_bytes"], model["live_bytes"]
+        fresh = stator_bench.bench(case.model, [case.inputs], 1)
+        arena, live = fresh["arena_bytes"], fresh["live_bytes"]
         plans.append((name, arena, live))
 
         steps = " ".join(f"{step['op']} {step['detail']}" for step in model["steps"])
@@ -50,16 +49,10 @@ def memory(plan: Plan) -> Findings:
     return findings
 
 
-def _served_bytes(plan: Plan, case: Case, weights: int) -> tuple[float, int, int]:
+def _served_bytes(case: Case) -> tuple[float, int, int]:
     """Arenas and resident size after some requests, and the peak before them."""
     with serve_stator(case.model, "--device=cpu") as server:
         peak = server.peak_bytes()
         flags = ("--inputs", case.inputs, "--expect", case.expected)
         run_load(server, case.served_name, *flags, "--clients", 4, "--requests", 16)
-        arenas = server.metric("stator_arena_bytes")
-        # The allocator returns freed pages over ten seconds.
-        deadline = time.monotonic() + plan.effort.settle_seconds
-        allowed = weights + arenas + MOST_OTHER_MEGABYTES * MB
-        while server.resident_bytes() > allowed and time.monotonic() < deadline:
-            time.sleep(0.2)
-        return arenas, server.resident_bytes(), peak
+        return server.metric("stator_arena_bytes"), server.resident_bytes(), peak

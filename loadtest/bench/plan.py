@@ -21,11 +21,10 @@ class Effort:
     round_seconds: float
     load_seconds: float  # Of one round against a server.
     sweep_steps: int
-    settle_seconds: float  # For an idle server to return what it has freed.
 
 
-FULL = Effort(rounds=7, round_seconds=0.05, load_seconds=1, sweep_steps=7, settle_seconds=12)
-QUICK = Effort(rounds=1, round_seconds=0.01, load_seconds=0.3, sweep_steps=3, settle_seconds=1)
+FULL = Effort(rounds=7, round_seconds=0.05, load_seconds=1, sweep_steps=7)
+QUICK = Effort(rounds=1, round_seconds=0.01, load_seconds=0.3, sweep_steps=3)
 
 
 @dataclass(frozen=True)

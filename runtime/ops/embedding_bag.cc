@@ -64,6 +64,14 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
     auto* rows = frame.scratch<int64_t>();
     auto* weights = frame.scratch<float>(params.weights_offset);
     const auto* table = frame.input<float>(kTable);
+    // Bags are too short to overlap their own cache misses, so rows are asked for this far ahead,
+    // which is about as many misses as a core keeps in flight.
+    constexpr int64_t kAhead = 24;
+    const auto prefetch = [&](int64_t i) {
+      const int64_t id = IndexAt(frame.input(kIds), wide_ids_, i);
+      if (id >= 0 && id < params.table_rows) __builtin_prefetch(table + id * params.width);
+    };
+    for (int64_t i = 0; i < std::min(kAhead, params.ids); ++i) prefetch(i);
     for (int64_t bag = 0; bag < params.bags; ++bag) {
       const int64_t start = IndexAt(frame.input(kStarts), wide_bounds_, bag);
       const int64_t end = End(params, frame, bag);
@@ -76,7 +84,7 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
         if ((id < 0 && !wraps_) || !ResolveIndex(id, params.table_rows, rows[count])) {
           return frame.Fail(BadIndex(id, params.table_rows));
         }
-        __builtin_prefetch(table + rows[count] * params.width);
+        if (i + kAhead < params.ids) prefetch(i + kAhead);
         if (has_weights_) weights[count] = frame.input<float>(kWeights)[i];
         if (id != padding_) ++count;
       }

@@ -99,12 +99,15 @@ absl::StatusOr<Timings> MeasureWorkers(LocalModel& model, const std::vector<Loca
   return timings;
 }
 
-Json ToJson(const Timings& timings, const Module& module, bool profile) {
+Json ToJson(const Timings& timings, const StaticRuntime& runtime, bool profile) {
+  const Module& module = runtime.module();
   Json json = {{"iterations", timings.iterations}, {"load_ms", timings.load_ms},
                {"first_us", timings.first_us},     {"mean_us", timings.mean_us},
                {"p50_us", timings.p50_us},         {"p99_us", timings.p99_us}};
   json["requests_per_second"] = timings.requests_per_second;
   json["device"] = module.device().name();
+  json["arena_bytes"] = runtime.arena_bytes();
+  json["live_bytes"] = runtime.LiveBytes();
   if (!profile) return json;
   Json& steps = json["steps"] = Json::array();
   for (size_t i = 0; i < module.step_count(); ++i) {
@@ -142,7 +145,7 @@ absl::Status Bench(const BenchOptions& options, std::ostream& out) {
   STATOR_ASSIGN_OR_RETURN(Timings timings, MeasureWorkers(*model, requests, options));
   timings.load_ms = Micros(load_nanos) / 1e3;
   if (options.json) {
-    PrintJson(ToJson(timings, model->module(), options.profile), out);
+    PrintJson(ToJson(timings, model->runtime(), options.profile), out);
   } else {
     PrintText(timings, model->module(), options.profile, out);
   }

@@ -9,8 +9,18 @@
 #include "server/repository/config_setup.h"
 #include "server/repository/warm_up.h"
 
+// jemalloc's, and null in a program that has another allocator.
+extern "C" [[gnu::weak]] int mallctl(const char* name, void* old_value, size_t* old_size,
+                                     void* new_value, size_t new_size);
+
 namespace stator {
 namespace {
+
+// A load frees a copy of the weights, which would otherwise stay resident for many seconds.
+void ReturnFreedMemory() {
+  // The number stands for all arenas.
+  if (mallctl != nullptr) mallctl("arena.4096.purge", nullptr, nullptr, nullptr, 0);
+}
 
 std::string Title(const ServedModel& model) {
   return Cat("model ", Quoted(model.name()), " version ", model.version());
@@ -54,6 +64,7 @@ absl::StatusOr<std::unique_ptr<ServedModel>> LoadVersion(const Survey& survey,
   auto model = std::make_unique<ServedModel>(survey.source.name, files.version, std::move(module),
                                              *std::move(setup), options);
   STATOR_RETURN_IF_ERROR(Warm(survey, files, *model));
+  ReturnFreedMemory();
   model->metrics()->load_nanos.Set(NowNanos() - started);
   return model;
 } catch (const std::bad_alloc&) {

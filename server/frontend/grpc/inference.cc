@@ -23,9 +23,10 @@ void GrpcInference::StartFrom(grpc::ByteBuffer& bytes, const grpc::ServerContext
 
 absl::Status GrpcInference::Decode(DecodedRequest& decoded) {
   decoded.message_bytes = bytes_.Length();
-  STATOR_RETURN_IF_ERROR(Parse(bytes_, message_));
-  STATOR_RETURN_IF_ERROR(Route(message_.model_name(), message_.model_version()));
-  return DecodeMessage(message_, decoded);
+  message_ = google::protobuf::Arena::CreateMessage<inference::ModelInferRequest>(&arena_);
+  STATOR_RETURN_IF_ERROR(Parse(bytes_, *message_));
+  STATOR_RETURN_IF_ERROR(Route(message_->model_name(), message_->model_version()));
+  return DecodeMessage(*message_, decoded);
 }
 
 // In raw form, the only one that all clients read.
@@ -48,11 +49,12 @@ inference::ModelInferResponse GrpcInference::TakeResponse(const RunReport* repor
   } else if (request().parameters.profile) {
     (*response_.mutable_parameters())["profile"].set_string_param(ProfileJson(*report));
   }
-  response_.set_id(message_.id());
+  if (message_ != nullptr && !message_->id().empty()) response_.set_id(message_->id());
   // No limit counts an answered request, and its client may be slow to take the reply.
   if (request().message_bytes > ByteBudget::kFreeBytes) {
     ForgetRequest();
-    message_ = {};
+    message_ = nullptr;
+    arena_.Reset();
   }
   return std::move(response_);
 }

@@ -22,7 +22,10 @@ class GrpcInference : public Inference {
   absl::Status Encode(std::span<const Output> outputs) final;
 
   grpc::ByteBuffer bytes_;
-  inference::ModelInferRequest message_;
+  // Holds the dozens of small objects of a usual message without a call to the allocator.
+  alignas(std::max_align_t) char first_block_[3072];
+  google::protobuf::Arena arena_{first_block_, sizeof(first_block_)};
+  inference::ModelInferRequest* message_ = nullptr;  // In the arena, from Decode() on.
   inference::ModelInferResponse response_;
 };
 
