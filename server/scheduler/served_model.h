@@ -4,7 +4,9 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "server/scheduler/brief_shapes.h"
 #include "server/scheduler/executor.h"
 #include "server/scheduler/model_interface.h"
 #include "server/scheduler/waiting_line.h"
@@ -23,6 +25,8 @@ struct ServingOptions {
   Device* device = &CpuDevice::Default();  // That models are loaded for, unless they go to a GPU.
   const Placement* placement = nullptr;    // Without one, none does.
   int gpu_workers = 2;  // For each GPU: one prepares and delivers while the other's run goes on.
+  SlowOptions slow;
+  bool check_finite = false;
 
   int WorkersFor(const Module& module) const {
     return module.device().gpu() != nullptr ? gpu_workers : workers;
@@ -68,8 +72,12 @@ class ServedModel {
   std::span<const std::string> labels(int output) const {
     return setup_.interface.outputs[output].labels;
   }
+  // Shapes at which the model accepted zeros, in the order of signature(); none if Warm() did not
+  // succeed.
+  std::span<const Shape> sample_shapes() const { return sample_shapes_; }
   const std::shared_ptr<ModelMetrics>& metrics() const { return metrics_; }
   std::deque<Executor>& executors() { return executors_; }
+  BriefShapes& brief_shapes() { return brief_shapes_; }
 
  private:
   friend class RequestQueue;
@@ -78,6 +86,8 @@ class ServedModel {
   const ModelSetup setup_;
   std::shared_ptr<ModelMetrics> metrics_;
   std::deque<Executor> executors_;  // By worker. A runtime cannot move.
+  std::vector<Shape> sample_shapes_;
+  BriefShapes brief_shapes_{*module_};
   // These two belong to the scheduler's queue.
   WaitingLine line_;
   int64_t used_nanos_ = 0;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -69,6 +70,7 @@ class TestCall final : public Call {
   const Shape& output_shape() const { return output_shape_; }
   // Among all the calls in this process, counting from 1.
   int64_t reply_order() const { return reply_order_; }
+  std::thread::id replier() const { return replier_; }
 
  private:
   InputView View() const;
@@ -82,9 +84,25 @@ class TestCall final : public Call {
   std::atomic<bool> ran_ = false;
   std::atomic<int> replies_ = 0;
   int64_t reply_order_ = 0;
+  std::thread::id replier_;
   std::mutex mutex_;
   std::condition_variable replied_;
   absl::Status status_;
+};
+
+// Can be submitted again, and allocates nothing.
+class FrugalCall final : public Call {
+ public:
+  std::atomic<int> successes = 0;
+
+ private:
+  absl::Status Deliver(std::span<const ValueView> /*values*/,
+                       std::span<const int> /*wanted*/) override {
+    return absl::OkStatus();
+  }
+  void Reply(const absl::Status& status, const RunReport* /*report*/) override {
+    successes += status.ok() ? 1 : 0;
+  }
 };
 
 // One row for DoublingModule(2).
