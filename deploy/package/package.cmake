@@ -27,7 +27,9 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA
 set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 if(TARGET stator_cuda)
-  set_target_properties(stator_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  # It finds the libraries that it was linked with, both here and once installed.
+  set_target_properties(stator_cuda PROPERTIES
+    INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS stator_cuda LIBRARY DESTINATION lib/stator COMPONENT cuda)
   list(APPEND CPACK_COMPONENTS_ALL cuda)
   set(CPACK_DEBIAN_CUDA_PACKAGE_NAME stator-cuda)
