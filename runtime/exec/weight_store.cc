@@ -24,9 +24,11 @@ absl::StatusOr<const void*> WeightStore::Store(const Tensor& source, std::string
 }
 
 absl::StatusOr<void*> WeightStore::Allocate(size_t bytes) {
-  // Below this, the unused end of a last page would be a noticeable share.
-  constexpr size_t kOwnBufferBytes = size_t{64} << 10;
-  if (bytes < kOwnBufferBytes) return small_.Take(bytes);
+  // Weights share chunks where a buffer of their own would waste much of its last page: a small one
+  // at first, and a huge one once the model is large enough to overrun the TLB.
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  const size_t own_buffer_bytes = bytes_ < kHugePageBytes ? size_t{64} << 10 : kHugePageBytes;
+  if (bytes < own_buffer_bytes) return small_.Take(bytes);
   STATOR_ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(bytes));
   return large_.emplace_back(std::move(buffer)).data();
 }
