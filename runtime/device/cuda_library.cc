@@ -27,7 +27,7 @@ absl::StatusOr<fs::path> FindLibrary() {
   std::error_code error;
   const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
   const fs::path installed = folder.parent_path() / "lib" / "stator";
-  const fs::path file = (fs::exists(folder / kName, error) ? folder : installed) / kName;
+  fs::path file = (fs::exists(folder / kName, error) ? folder : installed) / kName;
   if (!fs::exists(file, error)) {
     return Missing("there is no CUDA back end: ", kName, " is in neither ", folder.string(),
                    " nor ", installed.string());

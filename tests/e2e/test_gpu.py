@@ -33,10 +33,7 @@ FALLBACK = "the CPU is used in place of a GPU"
 # What a model may be refused for. Disagreeing with the CPU is not among them.
 LIMITS = ("has no GPU kernel", "depends on computed data")
 
-
-@pytest.fixture(autouse=True)
-def _simulator(monkeypatch):
-    monkeypatch.setenv("STATOR_CUDA_LIBRARY", str(STATOR.with_name("libstator_simulated_cuda.so")))
+pytestmark = pytest.mark.usefixtures("simulated_gpu")
 
 
 def device_of(model, *flags):
