@@ -9,6 +9,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "proto/inference.grpc.pb.h"
+#include "server/frontend/grpc/process_setup.h"
 #include "server/frontend/limits.h"
 
 namespace stator::baselines {
@@ -71,6 +72,7 @@ using MetadataCall = Call<inference::ModelMetadataRequest, inference::ModelMetad
 }  // namespace
 
 int ServeBare(const Handler& handler) {
+  SetUpProcessForGrpc();
   Service service;
   int port = 0;
   grpc::ServerBuilder builder;

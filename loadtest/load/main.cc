@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "loadtest/load/report.h"
+#include "server/frontend/grpc/process_setup.h"
 
 namespace stator::load {
 namespace {
@@ -205,6 +206,7 @@ int Main(int argc, char** argv) {
 }  // namespace stator::load
 
 int main(int argc, char** argv) {
+  stator::SetUpProcessForGrpc();
   try {
     return stator::load::Main(argc, argv);
   } catch (const std::exception& error) {

@@ -15,6 +15,7 @@
 #include "grpcpp/server_builder.h"
 #include "server/frontend/address.h"
 #include "server/frontend/grpc/health.h"
+#include "server/frontend/grpc/process_setup.h"
 #include "server/frontend/grpc/stream.h"
 #include "server/frontend/grpc/unary.h"
 #include "server/frontend/small_file.h"
@@ -137,6 +138,7 @@ class GrpcServer final : public Listener {
 
 absl::StatusOr<std::unique_ptr<Listener>> StartGrpcServer(const ListenerOptions& options,
                                                           Api& api) {
+  SetUpProcessForGrpc();
   auto server = std::make_unique<GrpcServer>(api);
   STATOR_RETURN_IF_ERROR(server->Start(options));
   return server;
