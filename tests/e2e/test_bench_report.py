@@ -13,7 +13,7 @@ from tests.e2e.paths import ROOT
 
 @pytest.fixture
 def plan(tmp_path):
-    return Plan(Effort(3, 0.001, 0, 0, 0), tmp_path, (), tmp_path)
+    return Plan(Effort(3, 0.001, 0, 0), tmp_path, (), tmp_path)
 
 
 def test_timers_take_turns_and_the_best_round_counts(plan):
