@@ -159,7 +159,7 @@ class Resize final : public KernelOp<Resize> {
       return size;
     }
     const float scale = context.input(kScales).as<float>()[i];
-    if (!(scale > 0 && scale < 0x1p24F)) return Invalid("a scale of ", scale);
+    if (!(scale > 0 && scale < 0x1p24F)) return Invalid("a scale of ", absl::StrCat(scale));
     axis.scale_numerator = scale;
     const Dim input = axis.input;
     if (scale == std::floor(scale)) return input * static_cast<int64_t>(scale);

@@ -11,6 +11,16 @@ using ::testing::IsEmpty;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 
+TEST(DynamicTest, ABadScaleIsQuotedAsItCame) {
+  TestGraph g;
+  g.Output("y", g.Add("Resize", {g.Input("x", {2}), nullptr, g.Input("scales", {1})}));
+  StaticRuntime runtime(g.Build());
+  for (const auto& [scale, text] : {std::pair(-0.5F, "of -0.5"), std::pair(NAN, "of nan")}) {
+    EXPECT_TRUE(
+        Fails(TryRun(runtime, {Floats({2}, {1, 2}), Floats({1}, {scale})}), kInvalid, {text}));
+  }
+}
+
 TEST(DynamicTest, NonZeroRebindsWhatFollowsIt) {
   StaticRuntime runtime(DoublePositives(), {.poison_arena = true});
   std::mt19937 random(1);

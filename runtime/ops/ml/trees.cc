@@ -210,7 +210,7 @@ TreeDescription ReadNumberedNodes(OpSpec& spec, std::span<const double> members)
   for (size_t i = 0; i < modes.size(); ++i) {
     const auto mode = static_cast<Mode>(kernels::Convert<uint8_t>(modes[i]));
     if (mode > Mode::kMember || static_cast<double>(mode) != modes[i]) {
-      spec.Refuse("branch ", i, " has the mode ", modes[i]);
+      spec.Refuse("branch ", i, " has the mode ", absl::StrCat(modes[i]));
       return {};
     }
     std::span<const double> set;
