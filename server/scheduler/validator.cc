@@ -132,11 +132,13 @@ absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
   for (ValueView& value : values) value.type = {};
   auto spec = specs.begin();
   auto value = values.begin();
+  auto naming = &TensorSpec::name;
   for (const InputView& input : inputs) {
-    // Clients mostly keep the model's order.
-    if (spec == specs.end() || spec->name != input.name) [[unlikely]] {
+    // Clients mostly keep the model's order, and one way of naming.
+    if (spec == specs.end() || (*spec).*naming != input.name) [[unlikely]] {
       size_t index = IndexOf(specs, input.name);
       if (index == specs.size() && !input.name.empty()) {
+        naming = &TensorSpec::alias;
         index = std::ranges::find(specs, input.name, &TensorSpec::alias) - specs.begin();
       }
       if (index == specs.size()) {
