@@ -55,7 +55,7 @@ absl::StatusOr<std::optional<Packet>> Interpreter::Await(std::chrono::millisecon
 
 absl::StatusOr<Packet> Interpreter::Ask(const nlohmann::json& command,
                                         absl::FunctionRef<bool()> is_worth_waiting) {
-  STATOR_ASSIGN_OR_RETURN(Datagram datagram, PacketWriter().Seal(command));
+  STATOR_ASSIGN_OR_RETURN(Datagram datagram, PacketWithoutTensors(command));
   Command(std::move(datagram));
   while (is_worth_waiting()) {
     STATOR_ASSIGN_OR_RETURN(std::optional<Packet> answer, Await(kPythonTick));

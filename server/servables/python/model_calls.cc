@@ -44,13 +44,13 @@ class ModelCalls::Call final : public InnerCall {
   Datagram Answer() const {
     if (!status_.ok()) return Refusal(status_);
     PacketWriter writer;
-    nlohmann::json tensors = nlohmann::json::array();
+    writer.Write(Cat(R"({"call":)", number_, R"(,"outputs":[)"));
     for (size_t i = 0; i < outputs().size(); ++i) {
       const ValueView value = outputs()[i].view();
-      if (!IsLeftOut(value)) tensors.push_back(writer.Add(output_names_[i], value));
+      if (!IsLeftOut(value)) writer.WriteTensor(output_names_[i], value);
     }
-    absl::StatusOr<Datagram> answer =
-        writer.Seal({{"call", number_}, {"outputs", std::move(tensors)}});
+    writer.Write("]}");
+    absl::StatusOr<Datagram> answer = std::move(writer).Seal();
     return answer.ok() ? *std::move(answer) : Refusal(answer.status());
   }
 

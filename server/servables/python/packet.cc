@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 namespace stator {
 namespace {
@@ -34,23 +35,32 @@ bool IsWhole(const ValueView& tensor) {
 
 }  // namespace
 
-nlohmann::json PacketWriter::Add(std::string_view name, const ValueView& tensor) {
-  const size_t offset = size_;
-  pieces_.push_back({offset, {tensor.as<char>().data(), tensor.bytes}});
+void PacketWriter::WriteTensor(std::string_view name, const ValueView& tensor) {
+  NextElement();
+  Write("[");
+  WriteString(name);
+  Write(",\"");
+  Write(ToString(tensor.type.dtype));
+  Write("\",[");
+  for (const int64_t dim : tensor.shape.dims()) {
+    NextElement();
+    WriteNumber(dim);
+  }
+  Write("],");
+  WriteNumber(size_);
+  Write(",");
+  WriteNumber(tensor.bytes);
+  Write("]");
+  pieces_.push_back({size_, {tensor.as<char>().data(), tensor.bytes}});
   size_ += (tensor.bytes + kTensorAlignment - 1) / kTensorAlignment * kTensorAlignment;
-  const std::span<const int64_t> dims = tensor.shape.dims();
-  return nlohmann::json::array({name, ToString(tensor.type.dtype),
-                                nlohmann::json::array_t(dims.begin(), dims.end()), offset,
-                                tensor.bytes});
 }
 
-absl::StatusOr<Datagram> PacketWriter::Seal(const nlohmann::json& head) {
-  std::string tail = head.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  const uint64_t head_size = tail.size();
-  tail.append(reinterpret_cast<const char*>(&head_size), sizeof(head_size));
-  pieces_.push_back({size_, tail});
-  if (size_ + tail.size() <= kMaxDatagramBytes) {
-    std::string whole(size_ + tail.size(), '\0');
+absl::StatusOr<Datagram> PacketWriter::Seal() && {
+  const uint64_t head_size = head_.size();
+  head_.append(reinterpret_cast<const char*>(&head_size), sizeof(head_size));
+  pieces_.push_back({size_, head_});
+  if (size_ + head_.size() <= kMaxDatagramBytes) {
+    std::string whole(size_ + head_.size(), '\0');
     for (const auto& [offset, bytes] : pieces_) bytes.copy(&whole[offset], bytes.size());
     return Datagram{std::move(whole)};
   }
@@ -62,6 +72,12 @@ absl::StatusOr<Datagram> PacketWriter::Seal(const nlohmann::json& head) {
     return absl::UnavailableError(Cat("there is no shared memory for its tensors: ", LastError()));
   }
   return Datagram{"-", std::move(memory)};  // An empty one would read as the socket's end.
+}
+
+absl::StatusOr<Datagram> PacketWithoutTensors(const nlohmann::json& head) {
+  PacketWriter writer;
+  writer.Write(head.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return std::move(writer).Seal();
 }
 
 absl::StatusOr<Packet> Packet::Open(Datagram datagram) {

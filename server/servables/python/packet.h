@@ -9,11 +9,12 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "nlohmann/json.hpp"
 #include "runtime/core/tensor.h"
 #include "server/base/file_descriptor.h"
+#include "server/base/json_text.h"
 
 namespace stator {
 
@@ -24,11 +25,19 @@ struct Datagram {
   FileDescriptor memory;
 };
 
+// The head is written as text, since a tree of values costs more than a small model's run.
 class PacketWriter {
  public:
-  // Returns the tensor's entry. Its data must last until Seal().
-  nlohmann::json Add(std::string_view name, const ValueView& tensor);
-  absl::StatusOr<Datagram> Seal(const nlohmann::json& head);
+  void Write(std::string_view json) { head_ += json; }
+  void WriteString(std::string_view text) { AppendJsonString(head_, text); }
+  void WriteNumber(std::integral auto number) { AppendJsonNumber(head_, number); }
+  // Writes the comma that an element needs unless it is its array's first.
+  void NextElement() {
+    if (!head_.ends_with('[')) head_ += ',';
+  }
+  // As the next element. Its data must last until Seal().
+  void WriteTensor(std::string_view name, const ValueView& tensor);
+  absl::StatusOr<Datagram> Seal() &&;
 
  private:
   struct Piece {
@@ -36,13 +45,15 @@ class PacketWriter {
     std::string_view bytes;
   };
 
-  std::vector<Piece> pieces_;
+  std::string head_;
+  absl::InlinedVector<Piece, 8> pieces_;
   size_t size_ = 0;
 };
 
-// For a head with no tensors that is sure to fit a datagram.
+absl::StatusOr<Datagram> PacketWithoutTensors(const nlohmann::json& head);
+// The same for a head that is sure to fit a datagram.
 inline Datagram SmallPacket(const nlohmann::json& head) {
-  return PacketWriter().Seal(head).value();
+  return PacketWithoutTensors(head).value();
 }
 
 // A packet from a child, in which nothing is trusted. Reading a field that is missing or of the

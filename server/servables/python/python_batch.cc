@@ -11,28 +11,37 @@ absl::Status ErrorOf(const nlohmann::json& error) {
           Packet::Text(error.at(1))};
 }
 
+// As [id, parameters, timeout, inputs, outputs].
+void WriteRequest(const Job& job, const Signature& signature, PacketWriter& writer) {
+  writer.NextElement();
+  writer.Write("[");
+  writer.WriteString(job.call->request_id);
+  writer.Write(",");
+  writer.WriteString(job.call->model_parameters);
+  writer.Write(",");
+  writer.WriteNumber(job.call->timeout_micros);
+  writer.Write(",[");
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const ValueView& input = job.request.inputs()[i];
+    if (!IsLeftOut(input)) writer.WriteTensor(signature.inputs[i].name, input);
+  }
+  writer.Write("],[");
+  for (const int index : job.request.outputs()) {
+    writer.NextElement();
+    writer.WriteString(signature.outputs[index].name);
+  }
+  writer.Write("]]");
+}
+
 }  // namespace
 
 absl::StatusOr<Datagram> PythonBatch::Command() {
-  using nlohmann::json;
   started_nanos_ = NowNanos();
-  const Signature& signature = model_.facts().signature;
   PacketWriter writer;
-  json requests = json::array();
-  for (const auto& [request, call] : jobs_) {
-    json inputs = json::array();
-    for (size_t i = 0; i < signature.inputs.size(); ++i) {
-      const ValueView& input = request.inputs()[i];
-      if (!IsLeftOut(input)) inputs.push_back(writer.Add(signature.inputs[i].name, input));
-    }
-    json outputs = json::array();
-    for (const int index : request.outputs()) outputs.push_back(signature.outputs[index].name);
-    requests.push_back(json::array({call->request_id, call->model_parameters, call->timeout_micros,
-                                    std::move(inputs), std::move(outputs)}));
-  }
-  json command = json::object();
-  command["execute"] = std::move(requests);
-  absl::StatusOr<Datagram> datagram = writer.Seal(command);
+  writer.Write(R"({"execute":[)");
+  for (const Job& job : jobs_) WriteRequest(job, model_.facts().signature, writer);
+  writer.Write("]}");
+  absl::StatusOr<Datagram> datagram = std::move(writer).Seal();
   sent_nanos_ = NowNanos();
   return datagram;
 }
@@ -64,10 +73,10 @@ Handoff::Answer PythonBatch::ReadAnswer(const Packet& packet, size_t request,
   const nlohmann::json& head = packet.head();
   if (head.contains("failure")) return absl::InternalError(Packet::Text(head.at("failure")));
   const nlohmann::json& response = head.at("responses").at(request);
-  if (response.contains("error")) return ErrorOf(response.at("error"));
+  if (response.is_object()) return ErrorOf(response.at("error"));
   const std::vector<TensorSpec>& specs = model_.facts().signature.outputs;
   outputs.resize(specs.size());
-  for (const nlohmann::json& entry : response.at("outputs")) {
+  for (const nlohmann::json& entry : response) {
     const absl::StatusOr<Packet::NamedValue> tensor = packet.TensorAt(entry);
     if (!tensor.ok()) return absl::InternalError(tensor.status().message());
     const auto spec = std::ranges::find(specs, tensor->name, &TensorSpec::name);

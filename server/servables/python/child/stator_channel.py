@@ -10,7 +10,9 @@ import os
 import socket
 import struct
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from json.encoder import encode_basestring
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ MAX_DATAGRAM_BYTES = 64 << 10
 TENSOR_ALIGNMENT = 64
 HEAD_SIZE = struct.Struct("<Q")
 DESCRIPTOR = struct.Struct("i")
+RIDER_BYTES = socket.CMSG_SPACE(DESCRIPTOR.size)
 
 # numpy has no BF16, so that travels as its bits.
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
@@ -31,7 +34,7 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     **{f"UINT{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
 }
 
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
 
 
@@ -39,9 +42,14 @@ def text_bytes(element: object) -> bytes:
     return element if isinstance(element, bytes) else str(element).encode()
 
 
-class Packet(NamedTuple):
-    head: dict[str, Any]
-    body: bytearray | mmap.mmap
+class Packet:
+    __slots__ = ("body", "head")
+
+    def __init__(self, body: bytearray | mmap.mmap) -> None:
+        end = len(body) - HEAD_SIZE.size
+        start = end - HEAD_SIZE.unpack_from(body, end)[0]
+        self.head: dict[str, Any] = _from_json(body[start:end].decode())[0]
+        self.body = body
 
     def array(self, datatype: str, shape: list[int], offset: int, size: int) -> NDArray[Any]:
         """Shares the packet's memory, which is this process's to keep and to write to."""
@@ -56,12 +64,14 @@ class Packet(NamedTuple):
 
 
 class PacketWriter:
+    __slots__ = ("pieces", "size")
+
     def __init__(self) -> None:
         self.pieces: list[Any] = []
         self.size = 0
 
-    def add(self, name: str, datatype: str, array: NDArray[Any]) -> list[Any]:
-        """Returns the tensor's entry."""
+    def add(self, name: str, datatype: str, array: NDArray[Any]) -> str:
+        """Returns the tensor's entry as JSON, which an encoder takes several times as long over."""
         data: bytes | NDArray[Any]
         if datatype == "BYTES":
             strings = [text_bytes(element) for element in array.ravel().tolist()]
@@ -71,7 +81,7 @@ class PacketWriter:
             data = array.tobytes()
         else:
             data = array.ravel().view(np.uint8)
-        entry = [name, datatype, array.shape, self.size, len(data)]
+        entry = f'[{encode_basestring(name)},"{datatype}",{[*array.shape]},{self.size},{len(data)}]'
         padding = -len(data) % TENSOR_ALIGNMENT
         self.pieces += (data, bytes(padding))
         self.size += len(data) + padding
@@ -89,10 +99,11 @@ class Channel:
         self._arrived = threading.Condition(self._lock)
         self._inbox: dict[int | None, Packet] = {}
         self._is_reading = False
+        self._received = bytearray(MAX_DATAGRAM_BYTES)  # The reading thread's.
         self._is_shared = False  # Whether a second thread has ever waited.
 
-    def send(self, head: dict[str, Any], tensors: PacketWriter | None = None) -> None:
-        text = _to_json(head).encode(errors="replace")
+    def send(self, head: str, tensors: PacketWriter | None = None) -> None:
+        text = head.encode("utf-8", "replace")
         tensors = tensors or PacketWriter()
         pieces = [*tensors.pieces, text, HEAD_SIZE.pack(len(text))]
         if tensors.size + len(text) + HEAD_SIZE.size <= MAX_DATAGRAM_BYTES:
@@ -104,10 +115,13 @@ class Channel:
             memory.flush()
             socket.send_fds(self._socket, [b"-"], [descriptor])
 
-    def call(self, head: dict[str, Any], tensors: PacketWriter | None = None) -> int:
+    def call(
+        self, head: dict[str, Any], inputs: Iterable[tuple[str, str, NDArray[Any]]] = ()
+    ) -> int:
         """Sends a question, and returns the number to take() its answer by."""
-        number = next(self._numbers)
-        self.send({**head, "call": number}, tensors)
+        number, writer = next(self._numbers), PacketWriter()
+        entries = ",".join(writer.add(*tensor) for tensor in inputs)
+        self.send(f'{{"call":{number},"inputs":[{entries}],{to_json(head)[1:]}', writer)
         return number
 
     def take(self, number: int | None) -> Packet:
@@ -131,18 +145,15 @@ class Channel:
             return self._inbox.pop(number)
 
     def _read(self) -> Packet:
-        data, riders, _, _ = self._socket.recvmsg(
-            MAX_DATAGRAM_BYTES, socket.CMSG_SPACE(DESCRIPTOR.size), socket.MSG_CMSG_CLOEXEC
+        size, riders, _, _ = self._socket.recvmsg_into(
+            (self._received,), RIDER_BYTES, socket.MSG_CMSG_CLOEXEC
         )
-        if not data:
+        if not size:
             os._exit(0)  # The server has gone.
-        body: bytearray | mmap.mmap = bytearray(data)
-        if riders:
-            with os.fdopen(DESCRIPTOR.unpack(riders[0][2])[0], "r+b", buffering=0) as memory:
-                body = mmap.mmap(memory.fileno(), 0)
-        end = len(body) - HEAD_SIZE.size
-        start = end - HEAD_SIZE.unpack_from(body, end)[0]
-        return Packet(_from_json(body[start:end].decode())[0], body)
+        if not riders:
+            return Packet(self._received[:size])
+        with os.fdopen(DESCRIPTOR.unpack(riders[0][2])[0], "r+b", buffering=0) as memory:
+            return Packet(mmap.mmap(memory.fileno(), 0))
 
 
 @functools.cache

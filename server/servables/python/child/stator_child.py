@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import triton_python_backend_utils as pb_utils
-from stator_channel import Packet, PacketWriter, channel
+from stator_channel import Packet, PacketWriter, channel, to_json
 
 
 class Instance:
-    """Each method is a command, and returns the fields of its answer."""
+    """Each method is a command, and returns what its answer has after the kind, as JSON."""
 
     def __init__(self, folder: Path, version: str, file: Path) -> None:
         self._folder, self._version, self._file = folder, version, file
@@ -49,53 +49,56 @@ class Instance:
         is_pending = not isinstance(returned, list) and isinstance(returned, Awaitable)
         return self._loop.run_until_complete(returned) if is_pending else returned
 
-    def configure(self, config_json: str) -> dict[str, Any]:
+    def configure(self, config_json: str) -> str:
         config = pb_utils.ModelConfig(config_json)
         if hasattr(self._model_class, "auto_complete_config"):
             config = self._model_class.auto_complete_config(config)
             if not isinstance(config, pb_utils.ModelConfig):
                 raise TypeError("auto_complete_config() must return the ModelConfig")
-        return {"config": str(config)}
+        return f',"config":{to_json(str(config))}'
 
-    def initialize(self, arguments: dict[str, str]) -> dict[str, Any]:
+    def initialize(self, arguments: dict[str, str]) -> str:
         self._model = self._model_class()
         if hasattr(self._model, "initialize"):
             self._result(
                 self._model.initialize({**arguments, "model_repository": str(self._folder)})
             )
-        return {}
+        return ""
 
-    def execute(self, packet: Packet, writer: PacketWriter) -> dict[str, Any]:
+    def execute(self, packet: Packet, writer: PacketWriter) -> str:
         entries = packet.head["execute"]
         requests = []
-        for place, (request_id, parameters, timeout, inputs, outputs) in enumerate(entries):
-            tensors = [pb_utils.Tensor.from_packet(packet, entry) for entry in inputs]
-            request = pb_utils.InferenceRequest(
-                request_id, 0, tensors, outputs, timeout=timeout, parameters=f"{{{parameters}}}"
-            )
-            request.place_in_batch = place
-            requests.append(request)
+        for place, entry in enumerate(entries):
+            requests.append(pb_utils.InferenceRequest.from_packet(packet, entry, place))
         responses = self._result(self._model.execute(requests))
         if not isinstance(responses, (list, tuple)) or len(responses) != len(entries):
             raise TypeError(f"execute() must return a list of {len(entries)} InferenceResponse")
-        wanted = (entry[-1] for entry in entries)
-        return {"responses": [_describe(each, next(wanted), writer) for each in responses]}
+        described = []
+        for place, response in enumerate(responses):
+            described.append(_describe(response, entries[place][-1], writer))
+        return f',"responses":[{",".join(described)}]'
 
-    def finalize(self) -> dict[str, Any]:
+    def finalize(self) -> str:
         if hasattr(self._model, "finalize"):
             self._result(self._model.finalize())
-        return {}
+        return ""
 
 
-def _describe(response: object, wanted: list[str], writer: PacketWriter) -> dict[str, Any]:
+def _describe(response: object, wanted: list[str], writer: PacketWriter) -> str:
+    """The entries of its outputs, or an object with its error."""
     if not isinstance(response, pb_utils.InferenceResponse):
         raise TypeError(f"execute() returned {type(response)} for an InferenceResponse")
     if error := response.error():
-        return {"error": [error.code(), error.message()]}
-    return {"outputs": [t.write(writer) for t in response.output_tensors() if t.name() in wanted]}
+        return to_json({"error": [error.code(), error.message()]})
+    entries = []
+    for tensor in response.output_tensors():
+        name, datatype, array = tensor.parts()
+        if name in wanted:
+            entries.append(writer.add(name, datatype, array))
+    return f"[{','.join(entries)}]"
 
 
-def _obey(instance: Instance, packet: Packet, writer: PacketWriter) -> dict[str, Any]:
+def _obey(instance: Instance, packet: Packet, writer: PacketWriter) -> str:
     if "execute" in packet.head:
         return instance.execute(packet, writer)
     if "configure" in packet.head:
@@ -116,10 +119,10 @@ def main() -> None:
     while True:
         packet, writer = server.take(None), PacketWriter()
         try:
-            server.send({"kind": "done", **_obey(instance, packet, writer)}, writer)
+            server.send(f'{{"kind":"done"{_obey(instance, packet, writer)}}}', writer)
         except Exception as error:
             pb_utils.Logger.log_error(traceback.format_exc().rstrip())
-            server.send({"kind": "done", "failure": f"{type(error).__name__}: {error}"})
+            server.send(to_json({"kind": "done", "failure": f"{type(error).__name__}: {error}"}))
 
 
 if __name__ == "__main__":

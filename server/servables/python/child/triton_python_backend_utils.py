@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from stator_channel import Packet, PacketWriter, channel, text_bytes
+from stator_channel import Packet, channel, text_bytes, to_json
 from stator_config import (
     DATATYPES,
     TRITON_STRING_TO_NUMPY,
@@ -106,16 +106,18 @@ class Tensor:
         datatype = datatype_of(array.dtype)
         if datatype is None:
             raise TritonModelException(f"tensor {name!r}: no datatype is numpy's {array.dtype}")
-        self._name, self._datatype, self._array = name, datatype, array
+        self._name, self._datatype, self._array = str(name), datatype, array
 
     @classmethod
     def from_packet(cls, packet: Packet, entry: Sequence[Any]) -> Tensor:
         tensor = cls.__new__(cls)
-        tensor._name, tensor._datatype, tensor._array = *entry[:2], packet.array(*entry[1:])
+        tensor._name, tensor._datatype, shape, offset, size = entry
+        tensor._array = packet.array(tensor._datatype, shape, offset, size)
         return tensor
 
-    def write(self, writer: PacketWriter) -> list[Any]:
-        return writer.add(self._name, self._datatype, self._array)
+    def parts(self) -> tuple[str, str, NDArray[Any]]:
+        """As a PacketWriter takes them."""
+        return self._name, self._datatype, self._array
 
     @classmethod
     def from_dlpack(cls, name: str, dlpack_tensor: Any) -> Tensor:
@@ -206,7 +208,18 @@ class InferenceRequest:
         self._timeout = timeout
         is_json = isinstance(parameters, str)
         self._parameters = str(parameters) if is_json else json.dumps(parameters or {})
-        self.place_in_batch: int | None = None
+        self._place_in_batch: int | None = None
+
+    @classmethod
+    def from_packet(cls, packet: Packet, entry: Sequence[Any], place: int) -> InferenceRequest:
+        request = cls.__new__(cls)
+        request._id, parameters, request._timeout, inputs, request._outputs = entry
+        request._inputs = [Tensor.from_packet(packet, each) for each in inputs]
+        request._parameters = f"{{{parameters}}}"
+        request._correlation_id = request._flags = 0
+        request._model = ("", "")
+        request._place_in_batch = place
+        return request
 
     def inputs(self) -> list[Tensor]:
         return self._inputs
@@ -236,9 +249,9 @@ class InferenceRequest:
         """Calls to other models carry the request's traceparent without being told to."""
 
     def is_cancelled(self) -> bool:
-        if self.place_in_batch is None:
+        if self._place_in_batch is None:
             return False
-        return _ask({"kind": "is_cancelled", "request": self.place_in_batch})
+        return _ask({"kind": "is_cancelled", "request": self._place_in_batch})
 
     def get_response_sender(self) -> None:
         raise TritonModelException("decoupled replies are not implemented")
@@ -255,7 +268,6 @@ class InferenceRequest:
     def _send(self, decoupled: bool) -> int:
         if decoupled:
             raise TritonModelException("decoupled replies are not implemented")
-        writer = PacketWriter()
         head = {
             "kind": "infer",
             "model": str(self._model[0]),
@@ -263,10 +275,9 @@ class InferenceRequest:
             "id": str(self._id),
             "parameters": self._parameters.strip()[1:-1],
             "timeout": int(self._timeout),
-            "inputs": [tensor.write(writer) for tensor in self._inputs],
             "outputs": list(dict.fromkeys(map(str, self._outputs))),
         }
-        return channel().call(head, writer)
+        return channel().call(head, (tensor.parts() for tensor in self._inputs))
 
 
 def _response_to(number: int) -> InferenceResponse:
@@ -294,7 +305,7 @@ class Logger:
 
     @staticmethod
     def log(message: object, level: str = INFO) -> None:
-        channel().send({"kind": "log", "level": str(level), "message": str(message)})
+        channel().send(to_json({"kind": "log", "level": str(level), "message": str(message)}))
 
     @staticmethod
     def log_info(message: object) -> None:
