@@ -70,11 +70,11 @@ class TritonSeries {
       count(miss_time_, statistics.cache_miss.nanos / 1000);
     }
     using enum Outcome;
+    const auto failed = [&](Outcome outcome) { return model.RequestsButReturnedErrors(outcome); };
     for (const auto& [reason, value] :
-         {std::pair{"REJECTED", model.Requests(kRejected)},
-          std::pair{"CANCELED", model.Requests(kCancelled) + model.Requests(kDeadline)},
-          std::pair{"BACKEND", model.Requests(kError)},
-          std::pair{"OTHER", model.Requests(kInvalid)}}) {
+         {std::pair{"REJECTED", failed(kRejected)},
+          std::pair{"CANCELED", failed(kCancelled) + failed(kDeadline)},
+          std::pair{"BACKEND", failed(kError)}, std::pair{"OTHER", failed(kInvalid)}}) {
       AddSeries(failure_, model, "reason", reason).counter.value = static_cast<double>(value);
     }
     AddSeries(pending_, model).gauge.value = static_cast<double>(model.queue_depth.value());

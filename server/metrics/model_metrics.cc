@@ -18,7 +18,7 @@ ModelMetrics::ModelMetrics(std::string model_name, std::string model_version,
   for (WorkerCounters& worker : workers) worker.steps = std::vector<StepCounters>(steps.size());
 }
 
-int64_t ModelMetrics::Requests(Outcome outcome) const {
+int64_t ModelMetrics::RequestsButReturnedErrors(Outcome outcome) const {
   int64_t sum = no_worker.count(outcome);
   for (const WorkerCounters& worker : workers) sum += worker.outcomes.count(outcome);
   return sum;

@@ -96,13 +96,26 @@ struct CacheCounts {
   std::atomic<int64_t> hits = 0, hit_nanos = 0, misses = 0, miss_nanos = 0;
 };
 
+// Requests that the model ran, and answered with an error of its own. They failed, but Triton's
+// statistics have them as successes, so they are kept apart. One thread at a time writes it, but
+// for `outcomes`.
+struct ReturnedErrors {
+  OutcomeCounts outcomes;
+  Counter inferences;
+  Counter runs;  // Those in which no request succeeded.
+  Counter queue_nanos, bind_nanos, compute_nanos, output_nanos;
+};
+
 // Any thread may read it. Its layout is fixed at load, so recording never allocates.
 struct ModelMetrics {
   ModelMetrics(std::string model_name, std::string model_version, const ModelFacts& facts,
                int worker_count, const SlowOptions& slow_options = {});
 
   // Sums over the workers.
-  int64_t Requests(Outcome outcome) const;
+  int64_t Requests(Outcome outcome) const {
+    return RequestsButReturnedErrors(outcome) + returned_errors.outcomes.count(outcome);
+  }
+  int64_t RequestsButReturnedErrors(Outcome outcome) const;
   int64_t ArenaBytes() const;
   // The age of the oldest run in progress, or 0.
   int64_t LongestRunNanos() const;
@@ -119,6 +132,7 @@ struct ModelMetrics {
   std::vector<WorkerCounters> workers;
   SlowRequests slow;
   CacheCounts cache;
+  ReturnedErrors returned_errors;
   OutcomeCounts no_worker;  // Requests that no worker ran.
   Counter queue_depth;      // Written under its line's lock.
   Counter load_nanos;       // Of loading and warming.

@@ -4,6 +4,17 @@
 
 namespace stator {
 
+void RunRecorder::RecordReturnedError(const EndedRun& run, const Job& job, bool counts_run) {
+  const Profile& profile = run.profile;
+  ReturnedErrors& errors = metrics_.returned_errors;
+  errors.inferences.Add(has_batch_dimension_ ? job.request.rows() : 1);
+  errors.runs.Add(counts_run ? 1 : 0);
+  errors.queue_nanos.Add(profile.started() - job.call->received_nanos);
+  errors.bind_nanos.Add(profile.bound() - profile.started());
+  errors.compute_nanos.Add(profile.computed() - profile.bound());
+  errors.output_nanos.Add(run.ended_nanos - profile.computed());
+}
+
 void RunRecorder::RecordStopped(const EndedRun& run, const Job& job, Outcome outcome) {
   const Profile& profile = run.profile;
   // A run that stopped while it was binding has left the mark of the run before it.

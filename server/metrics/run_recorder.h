@@ -46,6 +46,10 @@ class RunRecorder {
     }
   }
 
+  // For a request that the model answered with an error. `counts_run` once for a run that had no
+  // success.
+  void RecordReturnedError(const EndedRun& run, const Job& job, bool counts_run);
+
   // Keeps the profile of a run that a deadline or a cancellation ended.
   void RecordStopped(const EndedRun& run, const Job& job, Outcome outcome);
 

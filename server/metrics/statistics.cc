@@ -31,6 +31,22 @@ std::vector<BatchStatistics> BatchesOf(const ModelMetrics& metrics) {
   return batches;
 }
 
+void AddReturnedErrors(Statistics& sum, const ModelMetrics& metrics) {
+  const ReturnedErrors& errors = metrics.returned_errors;
+  int64_t count = 0;
+  for (size_t i = 0; i < kOutcomeNames.size(); ++i) {
+    count += errors.outcomes.count(static_cast<Outcome>(i));
+  }
+  sum.inference_count += errors.inferences.value();
+  sum.execution_count += errors.runs.value();
+  if (metrics.cache.is_used) sum.cache_miss.count += count;
+  Add(sum.success, count, errors.outcomes.failure_nanos());
+  Add(sum.queue, count, errors.queue_nanos.value());
+  Add(sum.compute_input, count, errors.bind_nanos.value());
+  Add(sum.compute_infer, count, errors.compute_nanos.value());
+  Add(sum.compute_output, count, errors.output_nanos.value());
+}
+
 }  // namespace
 
 int64_t EpochMillis(int64_t monotonic_nanos) {
@@ -58,8 +74,9 @@ Statistics StatisticsOf(const ModelMetrics& metrics) {
   }
   for (size_t i = 0; i < kOutcomeNames.size(); ++i) {
     const auto outcome = static_cast<Outcome>(i);
-    if (outcome != Outcome::kOk) sum.fail.count += metrics.Requests(outcome);
+    if (outcome != Outcome::kOk) sum.fail.count += metrics.RequestsButReturnedErrors(outcome);
   }
+  AddReturnedErrors(sum, metrics);
   if (last_run != 0) sum.last_inference_epoch_ms = EpochMillis(last_run);
   return sum;
 }

@@ -4,6 +4,18 @@
 #include <cstdlib>
 
 namespace stator {
+namespace {
+
+constexpr char kReturnedMark[] = "stator/returned";
+
+}  // namespace
+
+absl::Status MarkReturned(absl::Status error) {
+  error.SetPayload(kReturnedMark, {});
+  return error;
+}
+
+bool IsReturned(const absl::Status& status) { return status.GetPayload(kReturnedMark).has_value(); }
 
 bool CanStack(const ValidRequest& a, const ValidRequest& b) {
   if (a.inputs().empty() || a.rows() == 0 || b.rows() == 0) return false;

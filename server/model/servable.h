@@ -54,6 +54,11 @@ class Handoff {
                       const StepShapes& shapes) = 0;
 };
 
+// Marks an Answer as an error that the model's code chose to return, as opposed to a failure to run
+// it. The mark does not pass to whoever called the model.
+absl::Status MarkReturned(absl::Status error);
+bool IsReturned(const absl::Status& status);
+
 // Whether both have rows, as many in each of their inputs, and agree in every other dimension.
 bool CanStack(const ValidRequest& a, const ValidRequest& b);
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "server/scheduler/dispatcher.h"
@@ -41,10 +42,13 @@ void QueuedHandoff::Finish(std::span<const Answer> answers, const Profile& profi
     }
     std::optional<RunReport> report;
     if (successes > 0) report.emplace(recorder.RecordRun(run, rows, successes));
+    bool is_run_counted = successes > 0;
     for (size_t i = 0; i < jobs.size(); ++i) {
       const absl::Status& status = endings[i].status;
       if (status.ok()) {
         recorder.RecordSuccess(run, jobs[i], endings[i].report.emplace(*report));
+      } else if (IsReturned(status)) {
+        recorder.RecordReturnedError(run, jobs[i], !std::exchange(is_run_counted, true));
       } else if (absl::IsDeadlineExceeded(status) || absl::IsCancelled(status)) {
         recorder.RecordStopped(run, jobs[i], OutcomeOf(*jobs[i].call, status.code()));
       }
@@ -53,7 +57,9 @@ void QueuedHandoff::Finish(std::span<const Answer> answers, const Profile& profi
   // With no lock, as a reply may be the next step's request to this very model.
   for (size_t i = 0; i < jobs.size(); ++i) {
     const auto& [status, report] = endings[i];
-    model.no_worker().Finish(*jobs[i].call, status, report ? &*report : nullptr);
+    Finisher finisher = model.no_worker();
+    if (IsReturned(status)) finisher.counts = &model.metrics()->returned_errors.outcomes;
+    finisher.Finish(*jobs[i].call, status, report ? &*report : nullptr);
   }
 }
 

@@ -73,7 +73,7 @@ Handoff::Answer PythonBatch::ReadAnswer(const Packet& packet, size_t request,
   const nlohmann::json& head = packet.head();
   if (head.contains("failure")) return absl::InternalError(Packet::Text(head.at("failure")));
   const nlohmann::json& response = head.at("responses").at(request);
-  if (response.is_object()) return ErrorOf(response.at("error"));
+  if (response.is_object()) return MarkReturned(ErrorOf(response.at("error")));
   const std::vector<TensorSpec>& specs = model_.facts().signature.outputs;
   outputs.resize(specs.size());
   for (const nlohmann::json& entry : response) {

@@ -93,11 +93,9 @@ REQUESTS = {
     "a wrong shape": ("pipeline", {"a": A, "b": B[:, :1]}, {}),
     "batches that disagree": ("arithmetic", {"a": A, "b": B[:1]}, {}),
     "too large a batch": ("arithmetic", {"a": A.repeat(5, 0), "b": B.repeat(5, 0)}, {}),
-}
-MODELS_ERRORS = {
-    "an exception": script("1 / 0"),
     **{f"the error {kind}": refusing(kind) for kind in ERROR_CODES.split()},
     "a step's error": ("nested", {"a": A, "b": 0 * B}, {}),
+    "an error, which is not cached": ("cached", {"a": A, "b": 0 * B}, {}),
 }
 MODELS = (
     "arithmetic",
@@ -192,12 +190,11 @@ def test_answers_and_counters_agree(clients):
     assert ours == theirs
 
 
-def test_a_models_own_errors_agree_and_only_triton_counts_them_as_work(clients):
-    assert_same_outcomes(clients, MODELS_ERRORS)
+def test_an_exception_is_no_success_and_only_triton_counts_its_execution(clients):
+    assert_same_outcomes(clients, {"an exception": script("1 / 0")})
     theirs, ours = (counters(client, "scripted") for client in clients)
-    returned = len(ERROR_CODES.split())
-    assert (theirs["success"], theirs["execution_count"]) == (returned, returned + 1)
-    assert (ours["success"], ours["execution_count"]) == (0, 0)
+    assert (theirs.pop("execution_count"), ours.pop("execution_count")) == (1, 0)
+    assert ours == theirs
 
 
 def test_descriptions_agree(clients):

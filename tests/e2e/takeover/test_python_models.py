@@ -3,6 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -125,6 +126,26 @@ def test_an_exception_fails_its_request_and_is_logged_with_its_traceback(server,
 def test_an_error_response_keeps_its_code(client):
     source = "result = pb.InferenceResponse(error=pb.TritonError('no', pb.TritonError.NOT_FOUND))"
     assert client.refusal("NOT_FOUND", client.infer, "scripted", code(source)).endswith("no")
+
+
+@pytest.mark.parametrize(
+    ("source", "triton_success", "triton_failure"),
+    [("result = pb.InferenceResponse(error='no')", 1, 0), ("1 / 0", 0, 1)],
+)
+def test_only_tritons_series_count_a_returned_error_as_a_success(
+    server, source, triton_success, triton_failure
+):
+    def counts():
+        page = server.scrape()
+        total = partial(page.total, model="scripted")
+        ours = (total("stator_requests_total", outcome=outcome) for outcome in ("ok", "error"))
+        theirs = (total(f"nv_inference_request_{end}_total") for end in ("success", "failure"))
+        return np.array([*ours, *theirs])
+
+    before = counts()
+    with Client(server, "grpc") as client:
+        client.refusal("INTERNAL", client.infer, "scripted", code(source))
+    assert list(counts() - before) == [0, 1, triton_success, triton_failure]
 
 
 def test_what_it_logs_stays_one_entry(server):
