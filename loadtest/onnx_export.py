@@ -97,7 +97,7 @@ def _strip_provenance(graph: onnx.GraphProto) -> None:
 
 def _check_export(folder: ModelFolder, exporter: str, atol: float) -> None:
     """Exporters have bugs. Catches them here, where they cannot be taken for Stator's."""
-    peer = OnnxRuntime(folder.model(exporter))
+    peer = OnnxRuntime(folder.model(exporter), optimize=False)  # The file as it was written.
     for case in folder.cases():
         outputs = peer.run(load_arrays(folder.inputs(case)))
         for name, expected in load_arrays(folder.expected(case)).items():

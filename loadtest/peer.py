@@ -10,10 +10,12 @@ ERRORS_ONLY = 3
 
 
 class OnnxRuntime:
-    """A model on one CPU thread, with all of ONNX Runtime's graph optimisations."""
+    """A model on one CPU thread, by default with all of ONNX Runtime's graph optimisations."""
 
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: Path, optimize: bool = True) -> None:
         options = onnxruntime.SessionOptions()
+        if not optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
         options.inter_op_num_threads = 1
         options.log_severity_level = ERRORS_ONLY

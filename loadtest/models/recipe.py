@@ -1,5 +1,6 @@
 """What an exporter needs to know about a model."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -31,9 +32,17 @@ class Recipe:
     dynamo_fixes: tuple[str, ...] = ()
     # Larger only for a model whose own rounding in FP32 is beyond the usual.
     atol: float = ATOL
+    # Whether the expected answers are computed in FP64, so that they add no rounding of their own.
+    # For a model whose inputs and outputs are all FP32.
+    expects_fp64: bool = False
 
     def run_eagerly(self, inputs: Inputs) -> dict[str, torch.Tensor]:
+        module, arguments = self.module, [inputs[name] for name in self.dynamic_axes]
+        if self.expects_fp64:
+            module, arguments = copy.deepcopy(module).double(), [a.double() for a in arguments]
         with torch.no_grad():
-            result = self.module(*(inputs[name] for name in self.dynamic_axes))
+            result = module(*arguments)
         outputs = result if isinstance(result, tuple) else (result,)
+        if self.expects_fp64:
+            outputs = tuple(output.float() for output in outputs)
         return dict(zip(self.output_names, outputs, strict=True))
