@@ -5,19 +5,22 @@ import json
 import os
 import re
 import struct
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
+import tritonclient.grpc
 from tritonclient.grpc import service_pb2
 
 from loadtest.bench.findings import Findings, Target
 from loadtest.bench.plan import Plan
 from loadtest.bench.race import STATOR
 from loadtest.serving import Server, confined, run_load, serve_stator
-from loadtest.stator_bench import BUILD, ProgramError, run
+from loadtest.stator_bench import BUILD, PATIENCE_SECONDS, ProgramError, run
 from loadtest.triton import add_zeros_model, serve_triton
 
 TRITON = "Triton"
@@ -27,6 +30,9 @@ MODEL_FILE = BUILD.parent / "deploy/models" / MODEL / "1/model.onnx"
 INPUTS = {"ad_emb": (1, 1, 32), "user_emb": (1, 1, 32), "wide": (1, 50)}
 CALLS_A_SECOND_OF_EFFORT = 20_000
 LONE = "gRPC, 1 x 1"
+BULK_BYTES = 100_000_000
+ECHO = """<ir_version: 9, opset_import: ["" : 20]>
+echo (float[n] x) => (float[n] y) { y = Identity(x) }"""
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,30 @@ class Client:
         return Round(1e6 * cpu / self._calls, float(np.percentile(np.loadtxt(log)[:, 2], 99)))
 
 
+def echo_millis(server: Server) -> float:
+    """Of one call that takes a large tensor there and back."""
+    tensor = np.ones(BULK_BYTES // 4, np.float32)
+    inputs = [tritonclient.grpc.InferInput("x", tensor.shape, "FP32").set_data_from_numpy(tensor)]
+    with tritonclient.grpc.InferenceServerClient(server.address) as client:
+        started = time.monotonic()
+        client.infer("echo", inputs, client_timeout=PATIENCE_SECONDS)
+        return 1e3 * (time.monotonic() - started)
+
+
+def _add_bulk(plan: Plan, cores: list[int], findings: Findings) -> None:
+    model = plan.scratch / "echo.onnx"
+    onnx.save(onnx.parser.parse_model(ECHO), model)
+    ours = partial(serve_stator, model, "--device=cpu", cores=cores)
+    with ours() as default, ours("--grpc-transport=grpc++") as other:
+        rounds = [(echo_millis(default), echo_millis(other)) for _ in range(plan.effort.rounds)]
+    least = [min(times) for times in zip(*rounds, strict=True)]
+    name = "100 MB there and back"
+    findings.add_table(("", f"{STATOR} (ms)", f"{GRPCPP} (ms)"), [(name, *least)])
+    findings.targets.append(
+        Target(f"{name}: time over grpc++'s", least[0] / least[1], "at most", 1)
+    )
+
+
 def transport(plan: Plan) -> Findings:
     findings, rows = Findings("The transport"), []
     if plan.names and MODEL not in plan.names:
@@ -124,4 +154,5 @@ def transport(plan: Plan) -> Findings:
                 findings.targets.append(Target(f"{name}: p99 over Triton's", lag, "at most", 1))
     header = (*(f"{who}, CPU (µs)" for who in servers), *(f"{who}, p99 (µs)" for who in p99))
     findings.add_table(("connections x calls", *header), rows)
+    _add_bulk(plan, [last], findings)
     return findings

@@ -63,7 +63,7 @@ absl::Status ProtoInference::Encode(std::span<const Output> outputs) {
   }
   head_.SerializeToString(&response_);
   constexpr size_t kRoomForTheRest = 256;  // An id, and what a stream adds.
-  response_.reserve(response_.size() + bytes + kRoomForTheRest);
+  ReserveMessage(response_, response_.size() + bytes + kRoomForTheRest);
   for (const Output& output : outputs) {
     AppendFieldHeader(response_, inference::ModelInferResponse::kRawOutputContentsFieldNumber,
                       size_of(output));

@@ -1,6 +1,9 @@
 #include "server/scheduler/byte_budget.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <memory>
 
 namespace stator {
 namespace {
@@ -58,11 +61,25 @@ void ByteBudget::Share::Set(size_t bytes) {
   bytes_ = bytes;
 }
 
+void ReserveMessage(std::string& bytes, size_t size) {
+  // From here on jemalloc keeps blocks apart from small ones, which huge pages would bloat.
+  constexpr size_t kLargeBytes = size_t{8} << 20;
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  bytes.reserve(size);
+  if (size < kLargeBytes) return;
+  // Faulting in small pages takes several times as long as the copy that fills them.
+  void* start = bytes.data();
+  std::align(kHugePageBytes, kHugePageBytes, start, size);
+  madvise(start, size / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
 absl::Status BudgetedBytes::Append(std::string_view part, size_t announced) {
   const size_t size = bytes.size() + part.size();
   STATOR_RETURN_IF_ERROR(share.GrowTo(size));
   // Doubling all the way would copy the whole message again, and hold it twice meanwhile.
-  if (size > bytes.capacity() && size >= announced / 16) bytes.reserve(std::max(size, announced));
+  if (size > bytes.capacity() && size >= announced / 16) {
+    ReserveMessage(bytes, std::max(size, announced));
+  }
   bytes += part;
   return absl::OkStatus();
 }

@@ -101,6 +101,9 @@ inline void Recycle(std::string& bytes) {
   bytes.clear();
 }
 
+// Like reserve(), for a message that is about to be written whole.
+void ReserveMessage(std::string& bytes, size_t size);
+
 // A message with its share.
 struct BudgetedBytes {
   // `announced` is the size that the sender has promised, if any. Only what has come is charged, so

@@ -23,7 +23,7 @@ absl::Status Copy(const grpc::ByteBuffer& buffer, size_t max_bytes, WireMessage&
   std::vector<grpc::Slice> slices;
   if (!buffer.Dump(&slices).ok()) return absl::InternalError("the message cannot be read");
   message.coding = CodingOf(buffer);
-  message.bytes.reserve(buffer.Length());
+  ReserveMessage(message.bytes, buffer.Length());
   for (const grpc::Slice& slice : slices) {
     STATOR_RETURN_IF_ERROR(
         message.Append({reinterpret_cast<const char*>(slice.begin()), slice.size()}));

@@ -43,7 +43,7 @@ absl::Status RestInference::Encode(std::span<const Output> outputs) {
   for (const Output& output : outputs) {
     if (output.is_binary && output.shared == nullptr) binary_bytes += RawSize(output.value);
   }
-  response_.binary.reserve(binary_bytes);
+  ReserveMessage(response_.binary, binary_bytes);
   json_ += R"(,"outputs":[)";
   for (const Output& output : outputs) {
     if (&output != outputs.data()) json_ += ',';
