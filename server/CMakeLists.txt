@@ -44,6 +44,11 @@ target_link_libraries(stator_frontend
   PRIVATE stator_health_proto stator_reflection_proto Boost::headers OpenSSL::SSL PkgConfig::grpc
           PkgConfig::nghttp2 ZLIB::ZLIB)
 
+# A lone request makes hundreds of calls into shared libraries, all with cold caches.
+foreach(target stator_frontend stator_repository stator_scheduler stator_wire_messages)
+  target_compile_options(${target} PRIVATE -fno-plt)
+endforeach()
+
 stator_add_library(stator_commands HOT local COLD cli)
 target_link_libraries(stator_commands PUBLIC stator_frontend PRIVATE Boost::headers OpenSSL::SSL)
 

@@ -19,7 +19,8 @@ std::string_view kernels::ToString(DType dtype) { return kNames[static_cast<size
 
 DType ParseDType(std::string_view name) {
   for (size_t i = 0; i < kNames.size(); ++i) {
-    if (kNames[i] == name) return static_cast<DType>(i);
+    // Most differ in their last digit, which spares a request a dozen calls to memcmp().
+    if (name.ends_with(kNames[i].back()) && kNames[i] == name) return static_cast<DType>(i);
   }
   return DType::kUndefined;
 }

@@ -11,17 +11,42 @@
 namespace stator {
 namespace {
 
-constexpr size_t kMaxFieldHeaderBytes = 11;
+using google::protobuf::io::CodedOutputStream;
+using Response = inference::ModelInferResponse;
+
+constexpr size_t kMaxVarintBytes = 10;
+constexpr size_t kMaxFieldHeaderBytes = 1 + kMaxVarintBytes;
+
+void AppendVarint(std::string& bytes, uint64_t number) {
+  std::array<uint8_t, kMaxVarintBytes> digits;
+  const uint8_t* const end = CodedOutputStream::WriteVarint64ToArray(number, digits.data());
+  for (const uint8_t* digit = digits.data(); digit != end; ++digit) {
+    bytes.push_back(static_cast<char>(*digit));
+  }
+}
+
+void AppendField(std::string& bytes, int field, std::string_view value) {
+  AppendFieldHeader(bytes, field, value.size());
+  bytes += value;
+}
+
+void AppendDescription(std::string& bytes, std::string_view name, const ValueView& tensor) {
+  using Description = Response::InferOutputTensor;
+  const std::string mended = IsUtf8(name) ? "" : ToUtf8(name);
+  AppendField(bytes, Description::kNameFieldNumber, mended.empty() ? name : mended);
+  AppendField(bytes, Description::kDatatypeFieldNumber, ToString(tensor.type.dtype));
+  size_t shape_bytes = 0;
+  for (const int64_t dim : tensor.shape.dims()) shape_bytes += CodedOutputStream::VarintSize64(dim);
+  if (shape_bytes != 0) AppendFieldHeader(bytes, Description::kShapeFieldNumber, shape_bytes);
+  for (const int64_t dim : tensor.shape.dims()) AppendVarint(bytes, dim);
+}
 
 }  // namespace
 
 void AppendFieldHeader(std::string& bytes, int field, size_t size) {
-  using google::protobuf::io::CodedOutputStream;
   constexpr uint32_t kLengthDelimited = 2;
-  std::array<uint8_t, kMaxFieldHeaderBytes> header;
-  uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, header.data());
-  end = CodedOutputStream::WriteVarint64ToArray(size, end);
-  bytes.append(reinterpret_cast<const char*>(header.data()), end - header.data());
+  AppendVarint(bytes, field << 3 | kLengthDelimited);
+  AppendVarint(bytes, size);
 }
 
 void ProtoInference::Accept(WireMessage& message, RpcHost& host) {
@@ -42,31 +67,27 @@ absl::Status ProtoInference::Decode(DecodedRequest& decoded) {
   return DecodeMessage(*message_, decoded);
 }
 
-// In raw form, the only one that all clients read. Fields may come in any order, so the tensors go
-// straight behind the rest and are copied once.
+// In raw form, the only one that all clients read. It is written field by field, so the tensors are
+// copied once, and no message is built only to be serialised.
 absl::Status ProtoInference::Encode(std::span<const Output> outputs) {
   // An output in shared memory keeps its place among the raw entries, with an empty one.
   const auto size_of = [](const Output& output) {
     return output.shared != nullptr ? 0 : RawSize(output.value);
   };
-  head_.Clear();
-  head_.set_model_name(model().name());
-  head_.set_model_version(model().version());
+  response_.clear();
+  AppendField(response_, Response::kModelNameFieldNumber, model().name());
+  AppendField(response_, Response::kModelVersionFieldNumber, model().version());
   size_t bytes = 0;
   for (const Output& output : outputs) {
-    auto& tensor = *head_.add_outputs();
-    std::string& name = *tensor.mutable_name();
-    if (!IsUtf8(name = output.name)) name = ToUtf8(output.name);
-    *tensor.mutable_datatype() = ToString(output.value.type.dtype);
-    for (const int64_t dim : output.value.shape.dims()) tensor.add_shape(dim);
+    description_.clear();
+    AppendDescription(description_, output.name, output.value);
+    AppendField(response_, Response::kOutputsFieldNumber, description_);
     bytes += kMaxFieldHeaderBytes + size_of(output);
   }
-  head_.SerializeToString(&response_);
   constexpr size_t kRoomForTheRest = 256;  // An id, and what a stream adds.
   ReserveMessage(response_, response_.size() + bytes + kRoomForTheRest);
   for (const Output& output : outputs) {
-    AppendFieldHeader(response_, inference::ModelInferResponse::kRawOutputContentsFieldNumber,
-                      size_of(output));
+    AppendFieldHeader(response_, Response::kRawOutputContentsFieldNumber, size_of(output));
     if (output.shared == nullptr) AppendRaw(response_, output.value);
   }
   return absl::OkStatus();
@@ -76,14 +97,12 @@ void ProtoInference::TakeResponse(const RunReport* report, BudgetedBytes& respon
   if (report == nullptr) {
     Recycle(response_);
   } else if (request().parameters.profile) {
-    inference::ModelInferResponse profile;
+    Response profile;
     (*profile.mutable_parameters())["profile"].set_string_param(ProfileJson(*report));
     profile.AppendToString(&response_);
   }
   if (std::exchange(has_message_, false) && !message_->id().empty()) {
-    AppendFieldHeader(response_, inference::ModelInferResponse::kIdFieldNumber,
-                      message_->id().size());
-    response_ += message_->id();
+    AppendField(response_, Response::kIdFieldNumber, message_->id());
   }
   response.bytes.swap(response_);
   response.share = std::move(reply_share());

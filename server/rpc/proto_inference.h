@@ -30,7 +30,7 @@ class ProtoInference : public Inference {
   WireMessage wire_;
   std::unique_ptr<inference::ModelInferRequest> message_;
   bool has_message_ = false;
-  inference::ModelInferResponse head_;  // All of a response but its tensors' bytes.
+  std::string description_;  // Of one output at a time.
   std::string response_;
 };
 
