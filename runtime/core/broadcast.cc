@@ -20,7 +20,7 @@ Dim Broadcast(Dim a, Dim b) {
 }  // namespace
 
 absl::Status BroadcastWith(const Shape& other, Shape& shape) {
-  if (other.rank() == 0 || shape.Is(other)) return absl::OkStatus();
+  if (FitsWithin(other, shape)) return absl::OkStatus();
   Shape result;
   for (int from_end = std::max(shape.rank(), other.rank()) - 1; from_end >= 0; --from_end) {
     const Dim a = TrailingDim(shape, from_end);
@@ -54,9 +54,19 @@ std::array<int64_t, kMaxRank> BroadcastStrides(const Shape& from, const Shape& t
 }
 
 void BroadcastLayout(const Shape& from, const Shape& to, kernels::StridedLayout& layout) {
-  const std::array<int64_t, kMaxRank> strides = BroadcastStrides(from, to);
   layout.rank = 0;
-  for (int axis = 0; axis < to.rank(); ++axis) layout.Append(to[axis], strides[axis]);
+  const int64_t* sizes = from.dims().data();
+  const int rank = from.rank();
+  int axis = rank - to.rank();  // Of `from`, which may lack the first.
+  for (const int64_t size : to.dims()) {
+    if (size != 1) {
+      const bool repeats = axis < 0 || sizes[axis] == 1;
+      int64_t stride = repeats ? 0 : 1;
+      for (int inner = axis + 1; !repeats && inner < rank; ++inner) stride *= sizes[inner];
+      layout.Append(size, stride);
+    }
+    ++axis;
+  }
 }
 
 }  // namespace stator

@@ -37,13 +37,19 @@ std::array<int64_t, kMaxRank> Shape::Strides() const {
   return strides;
 }
 
-bool Shape::IsValid() const {
+bool Shape::IsValidAndEmpty() const {
   int64_t product = 1;
   for (const int64_t dim : dims()) {
     // Symbolic forms are negative too.
     if (dim < 0 || (dim > 0 && __builtin_mul_overflow(product, dim, &product))) return false;
   }
-  return has_rank() && product <= kMaxElements;
+  return product <= kMaxElements;
+}
+
+Dim Shape::SymbolicProduct(int begin, int end) const {
+  Dim product = 1;
+  for (int axis = begin; axis < end; ++axis) product = product * dims_[axis];
+  return product;
 }
 
 std::string ToString(const Shape& shape) {
@@ -57,9 +63,8 @@ absl::Status CheckRank(int64_t rank) {
   return Invalid("rank ", rank, " is above the limit of ", kMaxRank);
 }
 
-absl::StatusOr<int> ResolveAxis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) return Invalid("axis ", axis, " is outside rank ", rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
+absl::Status BadAxis(int64_t axis, int rank) {
+  return Invalid("axis ", axis, " is outside rank ", rank);
 }
 
 }  // namespace stator

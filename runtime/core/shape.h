@@ -30,7 +30,7 @@ class Shape {
 
   static Shape UnknownRank() {
     Shape shape;
-    shape.rank_ = -1;
+    shape.ForgetRank();
     return shape;
   }
   static Shape Filled(int rank, Dim dim);
@@ -53,11 +53,22 @@ class Shape {
     dims_[rank_++] = dim.bits();
   }
 
+  // Keeps the leading dimensions. The caller sets any that this adds.
+  void SetRank(int rank) {
+    assert(rank >= 0 && rank <= kMaxRank);
+    rank_ = rank;
+  }
+  void ForgetRank() { rank_ = -1; }
+
   // The axes [begin, end).
   Shape Slice(int begin, int end) const;
   Dim Product(int begin, int end) const {
-    Dim product = 1;
-    for (int axis = begin; axis < end; ++axis) product = product * dims_[axis];
+    int64_t product = 1;
+    for (int axis = begin; axis < end; ++axis) {
+      if (dims_[axis] < 0 || __builtin_mul_overflow(product, dims_[axis], &product)) [[unlikely]] {
+        return SymbolicProduct(begin, end);
+      }
+    }
     return product;
   }
   Dim Count() const { return has_rank() ? Product(0, rank_) : Dim::Unknown(); }
@@ -70,7 +81,17 @@ class Shape {
   }
 
   // Whether all dimensions are numbers, none negative, within kMaxElements.
-  bool IsValid() const;
+  bool IsValid() const { return ValidElements() >= 0; }
+  // The number of elements, or -1 if the shape is not valid.
+  int64_t ValidElements() const {
+    int64_t product = 1;
+    for (int axis = 0; axis < rank_; ++axis) {
+      if (dims_[axis] <= 0 || __builtin_mul_overflow(product, dims_[axis], &product)) [[unlikely]] {
+        return IsValidAndEmpty() ? 0 : -1;
+      }
+    }
+    return has_rank() && product <= kMaxElements ? product : -1;
+  }
 
   // True only if the two are equal whatever the symbols stand for.
   bool Is(const Shape& other) const {
@@ -91,6 +112,10 @@ class Shape {
   }
 
  private:
+  [[gnu::cold, gnu::pure]] Dim SymbolicProduct(int begin, int end) const;
+  // For a shape with a dimension that is not positive, or whose product overflows.
+  [[gnu::pure]] bool IsValidAndEmpty() const;
+
   int Index(int axis) const {
     assert(axis >= -rank_ && axis < rank_);
     return axis < 0 ? axis + rank_ : axis;
@@ -104,8 +129,12 @@ class Shape {
 std::string ToString(const Shape& shape);
 
 absl::Status CheckRank(int64_t rank);
+[[gnu::cold]] absl::Status BadAxis(int64_t axis, int rank);
 
 // Makes a negative axis count from the end, and checks it.
-absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
+inline absl::StatusOr<int> ResolveAxis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) return BadAxis(axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
 
 }  // namespace stator

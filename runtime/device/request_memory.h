@@ -18,7 +18,7 @@ class RequestMemory final : public Allocator {
   size_t limit() const { return limit_; }
   size_t held() const { return held_; }
 
-  absl::Status OverLimit(size_t needed) const {
+  [[gnu::cold, gnu::noinline]] absl::Status OverLimit(size_t needed) const {
     return absl::ResourceExhaustedError(Cat("the request needs at least ", needed,
                                             " bytes of working memory, and the limit is ", limit_,
                                             " (--max-request-memory)"));

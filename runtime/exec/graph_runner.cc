@@ -13,8 +13,8 @@ GraphRunner::GraphRunner(const Program& program, const Resources& resources)
     : Runner(program, resources), arena_(program.storages, addresses_, resources.memory) {
   for (const int32_t index : program.steps) {
     const ProgramNode& node = program.nodes[index];
-    Step& step = steps_.emplace_back(
-        Step{DoNothing, states_[index].get(), program.StoragesOf(node), node.output_count});
+    Step& step = steps_.emplace_back(Step{DoNothing, states_[index].get(), program.StoragesOf(node),
+                                          node.output_count, node.op->step()});
     if (node.timing != Timing::kLate) continue;
     LateStep& late = *late_steps_.emplace_back(std::make_unique<LateStep>());
     late.runner = this;
@@ -44,7 +44,8 @@ absl::Status GraphRunner::Bind(const ExecutionMode& mode) {
     return absl::OkStatus();
   };
   return BindChanges(resources_, mode, require, [this](const ProgramNode& node, bool has_work) {
-    steps_[node.step].run = has_work ? node.op->step() : DoNothing;
+    Step& step = steps_[node.step];
+    step.run = has_work ? step.compute : DoNothing;
   });
 }
 

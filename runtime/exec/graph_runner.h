@@ -20,15 +20,16 @@ class GraphRunner final : public Runner {
     OpState* state;
     const int32_t* storages;
     int32_t output_count;
+    StepFn compute;  // What `run` is, unless the node is late or has nothing to do.
   };
   struct LateStep : OpState {
     GraphRunner* runner = nullptr;
     int32_t node = 0;
   };
 
-  absl::Status Bind(const ExecutionMode& mode);
+  [[gnu::noinline]] absl::Status Bind(const ExecutionMode& mode);
   static void BindAndRun(OpState& state, Frame& frame);
-  absl::Status RunSteps(const ExecutionMode& mode);
+  [[gnu::always_inline]] inline absl::Status RunSteps(const ExecutionMode& mode);
   void Observe(Observer& observer, size_t step) const;
 
   Arena arena_;

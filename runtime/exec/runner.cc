@@ -9,7 +9,7 @@ Binding::Binding(const Program& program, const Resources& resources)
       resources_(resources),
       values_(program.values),
       addresses_(program.storages.size()),
-      has_changed_(program.values.size(), true),
+      changes_(program.values.size(), {true}),
       bound_sizes_(program.values.size()),
       evaluated_(resources.memory),
       evaluated_capacities_(program.storages.size()),
@@ -17,7 +17,19 @@ Binding::Binding(const Program& program, const Resources& resources)
   for (size_t i = 0; i < addresses_.size(); ++i) {
     addresses_[i] = const_cast<void*>(program.storages[i].address);
   }
-  for (const ProgramNode& node : program.nodes) states_.push_back(node.op->NewState(resources));
+  wirings_.reserve(program.nodes.size());
+  for (const ProgramNode& node : program.nodes) {
+    wirings_.push_back({&node, states_.emplace_back(node.op->NewState(resources)).get(),
+                        program.InputsOf(node), program.OutputsOf(node), program.StoragesOf(node)});
+  }
+  for (const int32_t input : program.inputs) {
+    input_places_.push_back({&values_[input], &addresses_[program.storage_of[input]], input});
+  }
+}
+
+absl::Status Binding::Unbind(absl::Status error) {
+  std::ranges::fill(changes_, Change{true});
+  return error;
 }
 
 OperandSpan Binding::InputsOf(const ProgramNode& node) const {

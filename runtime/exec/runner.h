@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -43,20 +45,22 @@ class Binding {
 
   // Returns whether the last bind still holds.
   bool AcceptInputs(std::span<const ValueView> inputs) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const int32_t index = program_.inputs[i];
-      addresses_[program_.storage_of[index]] = const_cast<void*>(inputs[i].data);
-      ValueView& value = values_[index];
-      if (value.bytes == inputs[i].bytes && value.shape.Equals(inputs[i].shape)) continue;
-      value.shape = inputs[i].shape;
-      value.bytes = inputs[i].bytes;
-      NoteChange(index);
+    const InputPlace* place = input_places_.data();
+    for (const ValueView& input : inputs) {
+      *place->address = const_cast<void*>(input.data);
+      ValueView& value = *place->value;
+      if (value.bytes != input.bytes || !value.shape.Equals(input.shape)) {
+        value.shape = input.shape;
+        value.bytes = input.bytes;
+        NoteChange(place->index);
+      }
+      ++place;
     }
     return bound_;
   }
 
   void NoteChange(int32_t value) {
-    has_changed_[value] = true;
+    changes_[value].any = true;
     bound_ = false;
   }
 
@@ -66,35 +70,25 @@ class Binding {
   template <class Place, class SetStep>
   absl::Status BindChanges(const Resources& resources, const ExecutionMode& mode, Place place,
                            SetStep set_step) {
-    const auto bind = [&](int32_t index, const ProgramNode& node) -> absl::Status {
-      const std::span<const int32_t> outputs = program_.OutputsOf(node);
+    for (const Wiring& wiring : wirings_) {
+      const ProgramNode& node = *wiring.node;
+      if (node.timing == ProgramNode::Timing::kLate || !IsAffected(wiring)) continue;
       if (node.timing == ProgramNode::Timing::kAtBind) {
-        for (const int32_t output : outputs) has_changed_[output] = true;
-        return Evaluate(index, mode);
+        absl::Status status = Evaluate(IndexOf(wiring), mode);
+        if (!status.ok()) return Unbind(std::move(status));
+        for (const int32_t output : wiring.outputs) changes_[output].any = true;
+        continue;
       }
-      const absl::StatusOr<bool> has_work = BindNode(index, resources, mode, place);
-      if (!has_work.ok()) return Explain(has_work.status(), index);
+      const absl::StatusOr<bool> has_work = BindNode(wiring, resources, mode, place);
+      if (!has_work.ok()) return Unbind(Explain(has_work.status(), IndexOf(wiring)));
       if (node.step >= 0) set_step(node, *has_work);
-      for (const int32_t output : outputs) {
-        const ValueView& value = values_[output];
-        BoundSize& before = bound_sizes_[output];
-        if (before.bytes == value.bytes && before.shape.Equals(value.shape)) continue;
-        before = {value.shape, value.bytes};
-        has_changed_[output] = true;
+      for (const int32_t output : wiring.outputs) {
+        if (bound_sizes_[output].Update(values_[output])) changes_[output].any = true;
       }
-      return absl::OkStatus();
-    };
-    absl::Status status;
-    int32_t index = 0;
-    for (const ProgramNode& node : program_.nodes) {
-      if (node.timing != ProgramNode::Timing::kLate && IsAffected(node)) {
-        if (status = bind(index, node); !status.ok()) break;
-      }
-      ++index;
     }
-    bound_ = status.ok();
-    std::ranges::fill(has_changed_, !bound_);
-    return status;
+    bound_ = true;
+    std::memset(changes_.data(), 0, changes_.size() * sizeof(Change));
+    return absl::OkStatus();
   }
 
   // Gives the node's outputs their shapes, and calls `place(storage, bytes)`, which returns a
@@ -102,34 +96,17 @@ class Binding {
   template <class Place>
   absl::StatusOr<bool> BindNode(int32_t index, const Resources& resources,
                                 const ExecutionMode& mode, Place place) {
-    const ProgramNode& node = program_.nodes[index];
-    const std::span<const int32_t> inputs = program_.InputsOf(node);
-    const std::span<const int32_t> outputs = program_.OutputsOf(node);
-    const int32_t* storages = program_.StoragesOf(node);
-    const OpTraits& traits = node.op->traits();
-    if (!traits.bind_reads.empty()) {
-      for (const int32_t input : inputs) values_[input].data = AddressOf(input);
-    }
-    // A shape that the rule fails to set must not pass for the one from the last run.
-    for (const int32_t output : outputs) values_[output].shape = Shape::UnknownRank();
-
-    BindContext context(ShapeContext(values_.data(), inputs, outputs), resources, mode);
-    STATOR_RETURN_IF_ERROR(node.op->Bind(context, *states_[index]));
-    if (traits.is_view) return false;
-    STATOR_RETURN_IF_ERROR(place(storages[0], context.scratch_bytes()));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      STATOR_RETURN_IF_ERROR(place(storages[1 + i], values_[outputs[i]].bytes));
-    }
-    return !context.outputs_are_empty();
+    return BindNode(wirings_[index], resources, mode, place);
   }
 
   // Binds the node and computes it on this thread, outside the arena. The error is explained.
   absl::Status Evaluate(int32_t index, const ExecutionMode& mode);
 
   void Deliver(OutputSink sink) {
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      outputs_[i] = values_[program_.outputs[i]];
-      outputs_[i].data = AddressOf(program_.outputs[i]);
+    const int32_t* index = program_.outputs.data();
+    for (ValueView& output : outputs_) {
+      output = values_[*index];
+      output.data = AddressOf(*index++);
     }
     sink(outputs_);
   }
@@ -145,20 +122,76 @@ class Binding {
   bool bound_ = false;
 
  private:
+  // What binding a node needs of the program, looked up once.
+  struct Wiring {
+    const ProgramNode* node;
+    OpState* state;
+    std::span<const int32_t> inputs;
+    std::span<const int32_t> outputs;
+    const int32_t* storages;
+  };
+  struct InputPlace {
+    ValueView* value;
+    void** address;
+    int32_t index;
+  };
+  // Not a byte type, a store to which would make the compiler read all else again.
+  struct Change {
+    bool any;
+  };
   struct BoundSize {
+    bool Update(const ValueView& value) {
+      if (bytes == value.bytes && shape.Equals(value.shape)) return false;
+      shape = value.shape;
+      bytes = value.bytes;
+      return true;
+    }
+
     Shape shape = Shape::UnknownRank();
     size_t bytes = 0;
   };
 
-  void* AddressOf(int32_t value) const { return addresses_[program_.storage_of[value]]; }
+  template <class Place>
+  [[gnu::always_inline]] absl::StatusOr<bool> BindNode(const Wiring& wiring,
+                                                       const Resources& resources,
+                                                       const ExecutionMode& mode, Place place) {
+    const Op& op = *wiring.node->op;
+    if (!op.traits().bind_reads.empty()) {
+      for (const int32_t input : wiring.inputs) values_[input].data = AddressOf(input);
+    }
+    // A shape that the rule fails to set must not pass for the one from the last run.
+    for (const int32_t output : wiring.outputs) values_[output].shape.ForgetRank();
 
-  bool IsAffected(const ProgramNode& node) const {
-    uint8_t any = has_changed_[kAbsent];  // Set when all must be bound.
-    for (const int32_t input : program_.InputsOf(node)) any |= has_changed_[input];
-    return any != 0;
+    BindContext context(ShapeContext(values_.data(), wiring.inputs, wiring.outputs), resources,
+                        mode);
+    STATOR_RETURN_IF_ERROR(op.Bind(context, *wiring.state));
+    if (op.traits().is_view) return false;
+    const int32_t* storage = wiring.storages;
+    STATOR_RETURN_IF_ERROR(place(*storage, context.scratch_bytes()));
+    for (const int32_t output : wiring.outputs) {
+      STATOR_RETURN_IF_ERROR(place(*++storage, values_[output].bytes));
+    }
+    return !context.outputs_are_empty();
   }
 
-  std::vector<uint8_t> has_changed_;    // By value, since the last bind.
+  // After a failure, the next bind starts from nothing.
+  [[gnu::cold]] absl::Status Unbind(absl::Status error);
+
+  int32_t IndexOf(const Wiring& wiring) const {
+    return static_cast<int32_t>(&wiring - wirings_.data());
+  }
+  void* AddressOf(int32_t value) const { return addresses_[program_.storage_of[value]]; }
+
+  bool IsAffected(const Wiring& wiring) const {
+    for (const int32_t input : wiring.inputs) {
+      if (changes_[input].any) return true;
+    }
+    return changes_[kAbsent].any;  // Set when all must be bound.
+  }
+
+  std::vector<Wiring> wirings_;  // By node.
+  std::vector<InputPlace> input_places_;
+  std::vector<Change> changes_;         // By value, since the last bind.
   std::vector<BoundSize> bound_sizes_;  // By value, as of the last bind.
   ChunkPool evaluated_;
   std::vector<size_t> evaluated_capacities_;  // By storage.

@@ -34,21 +34,16 @@ StaticRuntime::StaticRuntime(std::shared_ptr<const Module> module, const Runtime
 
 StaticRuntime::~StaticRuntime() = default;
 
-absl::Status StaticRuntime::Run(std::span<const ValueView> inputs, OutputSink sink) {
-  const ExecutionMode mode = thread_mode;
-  if (runner_ != nullptr) {
-    absl::Status status = runner_->Run(inputs, mode, sink);
-    if (status.ok()) return status;
-    if (!IsOutOfMemory(status)) return BlamingLength(status, module_->signature(), inputs);
-    // Slots sized for earlier requests may be what crossed the limit, and whether a request fits
-    // must not depend on those that came before it.
-  }
+absl::Status StaticRuntime::Recover(const absl::Status& error, std::span<const ValueView> inputs,
+                                    const ExecutionMode& mode, OutputSink sink) {
+  if (!IsOutOfMemory(error)) return BlamingLength(error, module_->signature(), inputs);
+  // Slots sized for earlier requests may be what crossed the limit, and whether a request fits must
+  // not depend on those that came before it.
   return RunAfresh(inputs, mode, sink);
 }
 
-[[gnu::noinline]] absl::Status StaticRuntime::RunAfresh(std::span<const ValueView> inputs,
-                                                        const ExecutionMode& mode,
-                                                        OutputSink sink) {
+absl::Status StaticRuntime::RunAfresh(std::span<const ValueView> inputs, const ExecutionMode& mode,
+                                      OutputSink sink) {
   // A first run alone leaves in place what batches use, unless memory turns out to be short.
   if (runner_ != nullptr) Trim();
   const bool shares_memory = lockstep_ != nullptr;

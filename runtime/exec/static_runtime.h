@@ -30,7 +30,12 @@ class StaticRuntime {
 
   // Runs in this thread's mode (mode.h). `inputs` follow the module's signature, in its order, and
   // have valid shapes and matching sizes. An error affects no later run.
-  absl::Status Run(std::span<const ValueView> inputs, OutputSink sink);
+  absl::Status Run(std::span<const ValueView> inputs, OutputSink sink) {
+    const ExecutionMode mode = thread_mode;
+    if (runner_ == nullptr) return RunAfresh(inputs, mode, sink);
+    absl::Status status = runner_->Run(inputs, mode, sink);
+    return status.ok() ? absl::OkStatus() : Recover(status, inputs, mode, sink);
+  }
 
   // The same for several requests of any shapes at once (lockstep_runner.h). Not on a GPU.
   absl::Status RunEach(size_t count, InputsOfMember inputs, OutputSink sink);
@@ -66,6 +71,8 @@ class StaticRuntime {
   }
 
  private:
+  [[gnu::cold]] absl::Status Recover(const absl::Status& error, std::span<const ValueView> inputs,
+                                     const ExecutionMode& mode, OutputSink sink);
   absl::Status RunAfresh(std::span<const ValueView> inputs, const ExecutionMode& mode,
                          OutputSink sink);
 

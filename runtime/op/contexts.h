@@ -58,7 +58,7 @@ class ShapeContext {
  public:
   // `inputs` and `outputs` index `values`.
   ShapeContext(ValueView* values, std::span<const int32_t> inputs, std::span<const int32_t> outputs)
-      : values_(values), inputs_(inputs), outputs_(outputs) {}
+      : values_(values), outputs_(outputs), inputs_(inputs) {}
 
   // False at load. Once true, shapes are numbers and the inputs in OpTraits::bind_reads have data.
   bool is_bound() const { return memory_ != nullptr; }
@@ -85,14 +85,12 @@ class ShapeContext {
   int AlignedAxis(int i, int axis) const { return axis + output().rank() - shape(i).rank(); }
 
  protected:
-  Type output_type(int i) const { return values_[outputs_[i]].type; }
-
   const RequestMemory* memory_ = nullptr;
+  ValueView* values_;
+  std::span<const int32_t> outputs_;
 
  private:
-  ValueView* values_;
   std::span<const int32_t> inputs_;
-  std::span<const int32_t> outputs_;
 };
 
 // What a runtime shares with the runtimes of its subgraphs.
@@ -111,20 +109,37 @@ class BindContext : public ShapeContext {
   }
 
   // Checks the shapes that the rule gave, and sets the sizes of plain outputs.
-  absl::Status SizeOutputs();
+  [[gnu::always_inline]] absl::Status SizeOutputs() {
+    size_t any_bytes = 0;
+    for (const int32_t index : outputs_) {
+      ValueView& output = values_[index];
+      const int64_t elements = output.shape.ValidElements();
+      if (elements < 0) return RefuseOutput(output);
+      if (output.type.is_plain()) output.bytes = elements * ElementSize(output.type.dtype);
+      if (output.bytes > memory_->limit()) return RefuseOutput(output);
+      any_bytes |= output.bytes;
+    }
+    outputs_are_empty_ = any_bytes == 0;
+    return absl::OkStatus();
+  }
   bool outputs_are_empty() const { return outputs_are_empty_; }
 
   // How many threads a step of this many multiply-adds is worth.
   int LanesFor(double multiply_adds) const {
     // About 50 microseconds of work, which is what it can take to wake a thread.
     constexpr double kMinPerLane = 2e6;
-    return static_cast<int>(
-        std::clamp<double>(multiply_adds / kMinPerLane, 1, resources_.max_lanes));
+    if (multiply_adds < 2 * kMinPerLane) return 1;
+    return static_cast<int>(std::min<double>(multiply_adds / kMinPerLane, resources_.max_lanes));
   }
 
   // Reserves working memory for the step, and returns its offset for Frame::scratch(). A double,
   // because a product of sizes may be beyond any integer; the memory limit then refuses it.
-  size_t ReserveScratch(double bytes);
+  size_t ReserveScratch(double bytes) {
+    constexpr double kBeyondAnyLimit = 0x1p52;
+    const size_t offset = scratch_bytes_;
+    scratch_bytes_ += memory_->Aligned(static_cast<int64_t>(std::min(bytes, kBeyondAnyLimit)));
+    return offset;
+  }
   size_t scratch_bytes() const { return scratch_bytes_; }
 
   const ExecutionMode& mode() const { return mode_; }
@@ -132,6 +147,8 @@ class BindContext : public ShapeContext {
   GpuBinder* gpu() const { return resources_.gpu; }
 
  private:
+  [[gnu::cold]] absl::Status RefuseOutput(const ValueView& output) const;
+
   const Resources& resources_;
   const ExecutionMode& mode_;
   size_t scratch_bytes_ = 0;

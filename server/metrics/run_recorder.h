@@ -26,7 +26,7 @@ class RunRecorder {
   WorkerCounters& counters() const { return counters_; }
 
   // Once for a run, with the rows and the number of the requests that succeeded.
-  RunReport RecordRun(const EndedRun& run, int64_t rows, int64_t successes) {
+  [[gnu::always_inline]] RunReport RecordRun(const EndedRun& run, int64_t rows, int64_t successes) {
     const Profile& profile = run.profile;
     const Phases phases{.bind = profile.bound() - profile.started(),
                         .compute = profile.computed() - profile.bound(),
@@ -36,8 +36,7 @@ class RunRecorder {
   }
 
   // Then for each of those. Makes `report` that request's.
-  [[gnu::always_inline]] void RecordSuccess(const EndedRun& run, const Job& job,
-                                            RunReport& report) {
+  [[gnu::flatten]] void RecordSuccess(const EndedRun& run, const Job& job, RunReport& report) {
     report.phases.queue = run.profile.started() - job.call->received_nanos;
     report.phases.total = run.ended_nanos - job.call->received_nanos;
     counters_.RecordSuccess(report.phases);

@@ -43,6 +43,37 @@ TEST(ShapeTest, DimensionsFromOutsideAreChecked) {
   EXPECT_EQ(Shape::Checked(Dims{3, 0})->elements(), 0);
 }
 
+TEST(ShapeTest, OnlyAValidShapeHasANumberOfElements) {
+  constexpr int64_t kLong = int64_t{1} << 24;
+  EXPECT_EQ(Shape().ValidElements(), 1);
+  EXPECT_EQ(Shape({kLong, kLong}).ValidElements(), kMaxElements);
+  EXPECT_EQ(Shape({kLong, 0, kLong}).ValidElements(), 0);
+  for (const Shape& shape :
+       {Shape::UnknownRank(), Shape{0, -1}, Shape{-2, -2}, Shape{0, Dim::Unknown()},
+        Shape{kLong, kLong, 2}, Shape{0, kLong, kLong, 2}, Shape{kLong, kLong, kLong, 0}}) {
+    EXPECT_EQ(shape.ValidElements(), -1) << ToString(shape);
+  }
+  EXPECT_TRUE(Shape({kLong, kLong, kLong}).Count().is_unknown());
+  EXPECT_TRUE(Shape({2, Dim::Symbol(1), 3}).Count().Is(Dim::Symbol(1) * 6));
+}
+
+TEST(BroadcastTest, ALayoutReadsWhatTheIndicesSay) {
+  const Shape to = {2, 3, 1, 4};
+  for (const Shape& from :
+       {Shape{}, Shape{4}, Shape{3, 1, 1}, Shape{3, 1, 4}, Shape{2, 1, 1, 4}, to}) {
+    kernels::StridedLayout layout;
+    BroadcastLayout(from, to, layout);
+    for (int64_t i = 0; i < to.elements(); ++i) {
+      const std::array<int64_t, 4> index = {i / 12, i / 4 % 3, 0, i % 4};
+      int64_t offset = 0;
+      for (int axis = 0; axis < from.rank(); ++axis) {
+        offset = offset * from[axis] + index[4 - from.rank() + axis] % from[axis];
+      }
+      EXPECT_EQ(layout.Offset(i), offset) << ToString(from) << " at " << i;
+    }
+  }
+}
+
 TEST(BroadcastTest, ASymbolMayStandForOne) {
   const Dim a = Dim::Symbol(1);
   Shape shape = {a, a, a, 1};

@@ -67,9 +67,10 @@ Instruction ElementwiseOp::InstructionOf(const Node& node, const OpSpec& outer) 
 }
 
 absl::Status ElementwiseOp::InferShapes(ShapeContext& context) const {
-  context.output() = context.shape(0);
+  Shape& output = context.output() = context.shape(0);
   for (int i = 1; i < context.input_count(); ++i) {
-    STATOR_RETURN_IF_ERROR(BroadcastWith(context.shape(i), context.output()));
+    if (FitsWithin(context.shape(i), output)) continue;
+    STATOR_RETURN_IF_ERROR(BroadcastWith(context.shape(i), output));
   }
   return absl::OkStatus();
 }
@@ -95,16 +96,14 @@ absl::Status ElementwiseOp::Prepare(PrepareContext& context) {
   return absl::OkStatus();
 }
 
-void ElementwiseOp::Configure(BindContext& context, Params& params) const {
+[[gnu::flatten]] void ElementwiseOp::Configure(BindContext& context, Params& params) const {
   std::array<const Shape*, ElementwiseProgram::kMaxInputs> shapes = {};
   for (int i = 0; i < context.input_count(); ++i) shapes[i] = &context.shape(i);
   program_.Bind(shapes, context.output(), context, params);
 }
 
 void ElementwiseOp::Run(const Params& params, Frame& frame) const {
-  std::array<const void*, ElementwiseProgram::kMaxInputs> inputs;
-  for (int i = 0; i < program_.input_count(); ++i) inputs[i] = frame.input(i);
-  program_.Run(params, inputs.data(), frame.output(), frame);
+  program_.Run(params, [&](int i) { return frame.input(i); }, frame.output(), frame);
 }
 
 std::unique_ptr<Op> MakeMap(OpSpec& spec, MapOp op) {

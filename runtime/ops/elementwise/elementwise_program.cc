@@ -21,55 +21,56 @@ int ElementwiseProgram::AddInstruction(const Instruction& instruction) {
 
 void ElementwiseProgram::Bind(std::span<const Shape* const> inputs, const Shape& output,
                               BindContext& context, Binding& binding) const {
-  binding.count = output.elements();
+  const int64_t count = binding.count = output.elements();
   // A GPU keeps what lies between functions in registers.
-  binding.block = context.gpu() != nullptr ? 0 : std::min(binding.count, kBlock);
+  const int64_t block = binding.block = context.gpu() != nullptr ? 0 : std::min(count, kBlock);
+  binding.is_direct = count == block;
   const auto reserve = [&](size_t element_size) {
-    return context.ReserveScratch(static_cast<double>(binding.block * element_size));
+    return context.ReserveScratch(static_cast<double>(block * static_cast<int64_t>(element_size)));
   };
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const int64_t count = inputs[i]->elements();
-    binding.access[i] = inputs_[i].repeated != nullptr ? Access::kRepeated : Access::kDense;
-    if (inputs_[i].repeated != nullptr || count == binding.count) continue;
-    binding.access[i] = count == 1 ? Access::kUniform : Access::kStrided;
-    BroadcastLayout(*inputs[i], output, binding.layouts[i]);
-    binding.scratch_offsets[i] = reserve(inputs_[i].element_size);
+  for (size_t i = 0; const Input& input : inputs_) {
+    if (input.repeated != nullptr) {
+      binding.access[i] = Access::kRepeated;
+    } else if (const int64_t own = inputs[i]->elements(); own == count) {
+      binding.access[i] = Access::kDense;
+    } else {
+      binding.access[i] = own == 1 ? Access::kUniform : Access::kStrided;
+      binding.is_direct = false;
+      BroadcastLayout(*inputs[i], output, binding.layouts[i]);
+      binding.scratch_offsets[i] = reserve(input.element_size);
+    }
+    ++i;
   }
-  for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
-    binding.scratch_offsets[kMaxInputs + i] = reserve(instructions_[i].result_size);
+  size_t result = kMaxInputs;
+  for (const Instruction& step : std::span(instructions_.begin(), instructions_.end() - 1)) {
+    binding.scratch_offsets[result++] = reserve(step.result_size);
   }
 }
 
-void ElementwiseProgram::Run(const Binding& binding, const void* const* inputs, void* output,
-                             Frame& frame) const {
-  std::array<const void*, kMaxInputs + kMaxInstructions> registers;
+bool ElementwiseProgram::FailForZero(Frame& frame) {
+  frame.Fail(Invalid("integer division by zero"));
+  return false;
+}
+
+void ElementwiseProgram::RunBlocks(const Binding& binding, const Registers& sources, void* output,
+                                   Frame& frame) const {
+  Registers registers;
   const size_t input_count = inputs_.size();
-  const size_t last = instructions_.size() - 1;
   for (int64_t first = 0; first < binding.count; first += binding.block) {
     const int64_t count = std::min(binding.block, binding.count - first);
     for (size_t i = 0; i < input_count; ++i) {
       if (binding.access[i] == Access::kDense) {
-        registers[i] = static_cast<const std::byte*>(inputs[i]) + first * inputs_[i].element_size;
+        registers[i] = static_cast<const std::byte*>(sources[i]) + first * inputs_[i].element_size;
       } else if (binding.access[i] == Access::kRepeated) {
-        registers[i] = inputs_[i].repeated;
+        registers[i] = sources[i];
       } else if (binding.access[i] == Access::kStrided || first == 0) {
         void* block = frame.scratch(binding.scratch_offsets[i]);
-        inputs_[i].copy(binding.layouts[i], inputs[i], block, first, count);
+        inputs_[i].copy(binding.layouts[i], sources[i], block, first, count);
         registers[i] = block;
       }
     }
-    for (size_t i = 0; i <= last; ++i) {
-      const Instruction& step = instructions_[i];
-      void* result = i == last ? static_cast<std::byte*>(output) + first * step.result_size
-                               : frame.scratch(binding.scratch_offsets[kMaxInputs + i]);
-      if (!step.function({registers[step.operands[0]], registers[step.operands[1]],
-                          registers[step.operands[2]], result, count, step.meaning.alpha,
-                          step.meaning.beta})) {
-        frame.Fail(Invalid("integer division by zero"));
-        return;
-      }
-      registers[kMaxInputs + i] = result;
-    }
+    void* results = static_cast<std::byte*>(output) + first * instructions_.back().result_size;
+    if (!Apply(binding, registers, results, count, frame)) return;
   }
 }
 

@@ -38,6 +38,7 @@ class ElementwiseProgram {
 
     int64_t count = 0;
     int64_t block = 0;
+    bool is_direct = false;  // One block, and no input to copy.
     std::array<Access, kMaxInputs> access;
     std::array<size_t, kMaxInputs + kMaxInstructions> scratch_offsets;
     std::array<kernels::StridedLayout, kMaxInputs> layouts;
@@ -53,7 +54,21 @@ class ElementwiseProgram {
   // `output` is what `inputs` broadcast to, and is not empty.
   void Bind(std::span<const Shape* const> inputs, const Shape& output, BindContext& context,
             Binding& binding) const;
-  void Run(const Binding& binding, const void* const* inputs, void* output, Frame& frame) const;
+  // `address_of(i)` gives input i.
+  template <class AddressOf>
+  void Run(const Binding& binding, AddressOf address_of, void* output, Frame& frame) const {
+    Registers registers;
+    int i = 0;
+    for (const Input& input : inputs_) {
+      registers[i] = input.repeated != nullptr ? input.repeated : address_of(i);
+      ++i;
+    }
+    if (binding.is_direct) {
+      Apply(binding, registers, output, binding.count, frame);
+    } else {
+      RunBlocks(binding, registers, output, frame);
+    }
+  }
 
   bool CanEnqueue() const;
   kernels::gpu::Broadcast GpuInput(const Binding& binding, int input, const void* data) const;
@@ -66,6 +81,31 @@ class ElementwiseProgram {
     kernels::StridedCopyFn copy;
     const void* repeated = nullptr;
   };
+
+  using Registers = std::array<const void*, kMaxInputs + kMaxInstructions>;
+
+  // Makes `count` elements from the inputs' registers. False if it has failed the frame.
+  [[gnu::always_inline]] bool Apply(const Binding& binding, Registers& registers, void* output,
+                                    int64_t count, Frame& frame) const {
+    kernels::MapArgs args;
+    args.count = count;
+    const Instruction* const last = &instructions_.back();
+    size_t result = kMaxInputs;
+    for (const Instruction* step = instructions_.data();; ++step, ++result) {
+      args.a = registers[step->operands[0]];
+      args.b = registers[step->operands[1]];
+      args.c = registers[step->operands[2]];
+      registers[result] = args.out =
+          step == last ? output : frame.scratch(binding.scratch_offsets[result]);
+      args.alpha = step->meaning.alpha;
+      args.beta = step->meaning.beta;
+      if (!step->function(args)) return FailForZero(frame);
+      if (step == last) return true;
+    }
+  }
+  [[gnu::cold]] static bool FailForZero(Frame& frame);
+  void RunBlocks(const Binding& binding, const Registers& sources, void* output,
+                 Frame& frame) const;
 
   std::vector<Input> inputs_;
   std::vector<Instruction> instructions_;

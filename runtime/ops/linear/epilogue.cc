@@ -48,15 +48,17 @@ absl::Status Epilogue::InferShapes(const Shape& product, ShapeContext& context) 
       return Invalid("a bias of shape ", bias, " does not suit a result of shape ", product);
     }
   }
-  context.output() = product;
+  if (&product != &context.output()) context.output() = product;
   if (!has_residual_) return absl::OkStatus();
   return BroadcastWith(context.shape(kResidualInput), context.output());
 }
 
 void Epilogue::Configure(const Shape& product, bool kernel_adds_residual, BindContext& context,
                          Binding& binding) const {
-  binding.count = context.output().elements();
-  binding.columns = product.rank() == 0 ? 1 : product[-1];
+  if (context.gpu() != nullptr) {
+    binding.count = context.output().elements();
+    binding.columns = product.rank() == 0 ? 1 : product[-1];
+  }
   binding.second_pass =
       has_residual_ && !(kernel_adds_residual && context.shape(kResidualInput).Is(product));
   if (!binding.second_pass) return;
@@ -71,7 +73,7 @@ void Epilogue::RunSecondPass(const Binding& binding, Frame& frame) const {
   const std::array<const void*, 4> inputs = {frame.scratch(binding.product_offset),
                                              frame.input(kResidualInput), &activation_.low,
                                              &activation_.high};
-  second_pass_.Run(binding.program, inputs.data(), frame.output(), frame);
+  second_pass_.Run(binding.program, [&](int i) { return inputs[i]; }, frame.output(), frame);
 }
 
 gpu::Fusion Epilogue::FusionFor(const Binding& binding, bool is_tuned) const {

@@ -24,8 +24,8 @@ class Epilogue {
   struct Binding {
     bool second_pass = false;
     size_t product_offset = 0;
-    int64_t count = 0;    // Of the output.
-    int64_t columns = 0;  // Of the product.
+    int64_t count = 0;    // Of the output, on a GPU.
+    int64_t columns = 0;  // Of the product, on a GPU.
     ElementwiseProgram::Binding program;
   };
 

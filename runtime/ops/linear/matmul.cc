@@ -35,10 +35,9 @@ class MatMul final : public KernelOp<MatMul> {
     for (const int input : {0, kWeightsInput}) spec.ExpectDType(input, epilogue_.type());
   }
 
-  absl::Status InferShapes(ShapeContext& context) const override {
-    Shape product;
-    STATOR_RETURN_IF_ERROR(shape_.Infer(context, product));
-    return epilogue_.InferShapes(product, context);
+  [[gnu::flatten]] absl::Status InferShapes(ShapeContext& context) const override {
+    STATOR_RETURN_IF_ERROR(shape_.Infer(context, context.output()));
+    return epilogue_.InferShapes(context.output(), context);
   }
 
   std::optional<int> BatchAxis(const ShapeContext& context, int input, int axis) const override {
@@ -64,11 +63,13 @@ class MatMul final : public KernelOp<MatMul> {
 
   std::string Detail() const override { return epilogue_.detail(); }
 
-  void Configure(BindContext& context, Params& params) const {
+  [[gnu::flatten]] void Configure(BindContext& context, Params& params) const {
     shape_.Measure(context, params);
-    Shape product = context.output();
-    if (context.has_input(kResidualInput)) shape_.Infer(context, product).IgnoreError();
-    epilogue_.Configure(product, true, context, params.epilogue);
+    if (epilogue_.has_residual()) {
+      ConfigureResidual(context, params);
+    } else {
+      epilogue_.Configure(context.output(), true, context, params.epilogue);
+    }
     if (context.gpu() != nullptr) return ConfigureForGpu(context, params);
     params.lanes = context.LanesFor(static_cast<double>(params.batches * params.m * params.n) *
                                     static_cast<double>(params.k));
@@ -115,6 +116,13 @@ class MatMul final : public KernelOp<MatMul> {
   }
 
  private:
+  // A residual may make the output larger than the product.
+  [[gnu::noinline]] void ConfigureResidual(BindContext& context, Params& params) const {
+    Shape product;
+    shape_.Infer(context, product).IgnoreError();
+    epilogue_.Configure(product, true, context, params.epilogue);
+  }
+
   // Rounds the rows of one product, or the number of several, up to a bucket. The surplus is
   // computed from whatever lies behind the operands into room behind the result, and never read.
   ProductSizes PaddedForGpu(BindContext& context, const Params& params) const {
@@ -149,7 +157,7 @@ class MatMul final : public KernelOp<MatMul> {
     return sizes;
   }
 
-  void ConfigureForGpu(BindContext& context, Params& params) const {
+  [[gnu::noinline]] void ConfigureForGpu(BindContext& context, Params& params) const {
     const ProductSizes sizes = PaddedForGpu(context, params);
     const auto matrices = [&](kernels::MatrixView view, const kernels::StridedLayout& chosen,
                               int64_t elements) {

@@ -8,6 +8,28 @@ namespace {
 // A vector has no batch axes.
 Shape BatchOf(const Shape& shape) { return shape.Slice(0, std::max(shape.rank() - 2, 0)); }
 
+bool HaveOneBatch(const Shape& a, const Shape& b) {
+  if (a.rank() != b.rank()) return false;
+  for (int axis = 0; axis < a.rank() - 2; ++axis) {
+    if (a[axis] != b[axis]) return false;
+  }
+  return true;
+}
+
+// This and the next stay out of the usual cases, whose own cost shows in the smallest models.
+[[gnu::noinline]] absl::Status BroadcastBatches(const Shape& a, const Shape& b, Shape& batch) {
+  batch = BatchOf(a);
+  return BroadcastWith(BatchOf(b), batch);
+}
+
+[[gnu::noinline]] void MeasureBroadcast(const Shape& a, const Shape& b, ProductSizes& sizes) {
+  Shape batch;
+  BroadcastBatches(a, b, batch).IgnoreError();
+  sizes.batches = batch.elements();
+  BroadcastLayout(BatchOf(a), batch, sizes.a_batches);
+  BroadcastLayout(BatchOf(b), batch, sizes.b_batches);
+}
+
 }  // namespace
 
 std::optional<int> ProductShape::BatchAxis(const ShapeContext& context, int input, int axis) {
@@ -22,14 +44,21 @@ std::optional<int> ProductShape::BatchAxis(const ShapeContext& context, int inpu
 absl::Status ProductShape::Infer(const ShapeContext& context, Shape& product) const {
   const Shape& a = context.shape(0);
   const Shape& b = context.shape(1);
-  if (a.rank() == 0 || b.rank() == 0 || (matrices_only && (a.rank() != 2 || b.rank() != 2)) ||
+  const int a_rank = a.rank();
+  const int b_rank = b.rank();
+  if (a_rank <= 0 || b_rank <= 0 || (matrices_only && (a_rank != 2 || b_rank != 2)) ||
       a.dim(-1).Contradicts(Depth(b))) {
     return Invalid("cannot multiply ", a, " by ", transpose_b ? "the transpose of " : "", b);
   }
-  product = BatchOf(a);
-  if (b.rank() > 2) STATOR_RETURN_IF_ERROR(BroadcastWith(BatchOf(b), product));
-  if (a.rank() > 1) product.Append(a.dim(-2));
-  if (b.rank() > 1) product.Append(Columns(b));
+  if (a_rank > 1 && b_rank > 1 && (b_rank == 2 || HaveOneBatch(a, b))) [[likely]] {
+    const Dim columns = Columns(b);
+    product = a;
+    product.Set(a_rank - 1, columns);
+    return absl::OkStatus();
+  }
+  STATOR_RETURN_IF_ERROR(BroadcastBatches(a, b, product));
+  if (a_rank > 1) product.Append(a.dim(-2));
+  if (b_rank > 1) product.Append(Columns(b));
   return absl::OkStatus();
 }
 
@@ -39,18 +68,18 @@ void ProductShape::Measure(const ShapeContext& context, ProductSizes& sizes) con
   sizes.k = a[-1];
   sizes.m = a.rank() > 1 ? a[-2] : 1;
   sizes.n = Columns(b).bits();
-  Shape batch = BatchOf(a);
-  if (b.Product(0, b.rank() - 2).Is(1)) {  // Then all rows of A make one tall matrix.
-    sizes.m *= batch.elements();
+  const int64_t a_count = a.Product(0, a.rank() - 2).bits();
+  const int64_t b_count = b.Product(0, b.rank() - 2).bits();
+  if (b_count == 1) {  // Then all rows of A make one tall matrix.
+    sizes.m *= a_count;
     sizes.batches = 1;
     return;
   }
-  const Shape a_batch = batch;
-  const Shape b_batch = BatchOf(b);
-  BroadcastWith(b_batch, batch).IgnoreError();
-  sizes.batches = batch.elements();
-  BroadcastLayout(a_batch, batch, sizes.a_batches);
-  BroadcastLayout(b_batch, batch, sizes.b_batches);
+  if (!HaveOneBatch(a, b)) return MeasureBroadcast(a, b, sizes);
+  sizes.batches = a_count;
+  sizes.a_batches.rank = sizes.b_batches.rank = 0;
+  sizes.a_batches.Append(a_count, 1);
+  sizes.b_batches.Append(a_count, 1);
 }
 
 }  // namespace stator::ops

@@ -1,4 +1,6 @@
 // Joining and splitting along one axis.
+#include <cstring>
+
 #include "runtime/ops/gpu/gpu_frame.h"
 #include "runtime/ops/movement/factories.h"
 #include "runtime/ops/movement/join.h"
@@ -39,13 +41,13 @@ class PiecesOp : public KernelOp<Self> {
 
   template <class PieceShape>
   void Measure(const Shape& whole, PieceShape piece_shape, Params& params) const {
-    const int axis = *Axis(whole);
-    const kernels::AxisSplit split = whole.SplitAt(axis);
+    const auto axis = static_cast<size_t>(axis_ < 0 ? axis_ + whole.rank() : axis_);
+    const kernels::AxisSplit split = whole.SplitAt(static_cast<int>(axis));
+    const int64_t slice_bytes = split.inner * element_size_;
     params.rows = split.outer;
-    params.row_bytes = split.length * split.inner * element_size_;
-    for (int i = 0; i < std::ssize(params.piece_bytes); ++i) {
-      params.piece_bytes[i] = piece_shape(i)[axis] * split.inner * element_size_;
-    }
+    params.row_bytes = split.length * slice_bytes;
+    int i = 0;
+    for (int64_t& bytes : params.piece_bytes) bytes = piece_shape(i++).dims()[axis] * slice_bytes;
   }
 
   // `address(i)` is that of a piece.
@@ -69,9 +71,25 @@ class PiecesOp : public KernelOp<Self> {
     }
   }
 
-  void (*copy_)(const kernels::RowCopy&);
+  // Calls `copy_of(i, offset, bytes)` for the copy that moves each piece. Those of a single row are
+  // too short to be worth a kernel's call.
+  template <class CopyOf>
+  void CopyPieces(const Params& params, CopyOf copy_of) const {
+    const auto each = [&](auto copy) {
+      int i = 0;
+      int64_t offset = 0;
+      for (const int64_t bytes : params.piece_bytes) {
+        if (bytes > 0) copy(copy_of(i, offset, bytes));
+        offset += bytes;
+        ++i;
+      }
+    };
+    if (params.rows > 1) return each(copy_);
+    each([](const kernels::RowCopy& row) { std::memcpy(row.output, row.input, row.row_bytes); });
+  }
 
  private:
+  void (*copy_)(const kernels::RowCopy&);
   int64_t element_size_;
   int64_t axis_;
   size_t piece_count_;
@@ -100,11 +118,9 @@ class Concat final : public PiecesOp<Concat> {
 
   void Run(const Params& params, Frame& frame) const {
     auto* to = frame.output<std::byte>();
-    int i = 0;
-    for (const int64_t bytes : params.piece_bytes) {
-      copy_({frame.input(i++), bytes, to, params.row_bytes, params.rows, bytes});
-      to += bytes;
-    }
+    CopyPieces(params, [&](int i, int64_t offset, int64_t bytes) -> kernels::RowCopy {
+      return {frame.input(i), bytes, to + offset, params.row_bytes, params.rows, bytes};
+    });
   }
 
   void Enqueue(const Params& params, const GpuFrame& frame) const {
@@ -149,11 +165,9 @@ class Split final : public PiecesOp<Split> {
 
   void Run(const Params& params, Frame& frame) const {
     const auto* from = frame.input<std::byte>(0);
-    int i = 0;
-    for (const int64_t bytes : params.piece_bytes) {
-      copy_({from, params.row_bytes, frame.output(i++), bytes, params.rows, bytes});
-      from += bytes;
-    }
+    CopyPieces(params, [&](int i, int64_t offset, int64_t bytes) -> kernels::RowCopy {
+      return {from + offset, params.row_bytes, frame.output(i), bytes, params.rows, bytes};
+    });
   }
 
   void Enqueue(const Params& params, const GpuFrame& frame) const {

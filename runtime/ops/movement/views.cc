@@ -13,7 +13,7 @@ class ViewOp : public Op {
 
   absl::Status Bind(BindContext& context, OpState& /*state*/) const final {
     STATOR_RETURN_IF_ERROR(InferShapes(context));
-    if (!context.output().IsValid() || context.output().elements() != context.shape(0).elements()) {
+    if (context.output().ValidElements() != context.shape(0).elements()) {
       return Invalid("cannot view ", context.shape(0), " as ", context.output());
     }
     context.output_bytes() = context.input(0).bytes;
@@ -86,7 +86,12 @@ class Flatten final : public ViewOp {
     if (axis_ != input.rank()) {
       STATOR_ASSIGN_OR_RETURN(axis, ResolveAxis(axis_, input.rank()));
     }
-    context.output() = {input.Product(0, axis), input.Product(axis, input.rank())};
+    const Dim rows = input.Product(0, axis);
+    const Dim columns = input.Product(axis, input.rank());
+    Shape& output = context.output();
+    output.SetRank(2);
+    output.Set(0, rows);
+    output.Set(1, columns);
     return absl::OkStatus();
   }
 

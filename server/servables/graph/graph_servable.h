@@ -33,7 +33,7 @@ class GraphInstance final : public Instance {
   const StaticRuntime& runtime() const { return runtime_; }
 
  private:
-  void NoteWantedOutputs(std::span<const Job> jobs);
+  [[gnu::noinline]] void NoteWantedOutputs(std::span<const Job> jobs);
   absl::Status RunSeveral(std::span<const Job> jobs, OutputSink deliver);
   absl::Status RunStacked(std::span<const Job> jobs, OutputSink deliver);
 
