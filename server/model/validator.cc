@@ -1,7 +1,9 @@
 #include "server/model/validator.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
 #include <numeric>
 
 namespace stator {
@@ -17,6 +19,21 @@ std::string ListNames(const Specs& specs) {
   }
   if (specs.size() > kMaxListed) names += Cat(" and ", specs.size() - kMaxListed, " more");
   return names;
+}
+
+// Most names are too short to be worth a call to memcmp.
+[[gnu::always_inline]] inline bool IsSameName(std::string_view a, std::string_view b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  const auto agree = [&](size_t first, size_t bytes) {
+    return std::memcmp(a.data() + first, b.data() + first, bytes) == 0;
+  };
+  if (size < 4) return size == 0 || (agree(0, 1) && agree(size / 2, 1) && agree(size - 1, 1));
+  if (size < 8) return agree(0, 4) && agree(size - 4, 4);
+  for (size_t first = 0; first < size - 8; first += 8) {
+    if (!agree(first, 8)) return false;
+  }
+  return agree(size - 8, 8);
 }
 
 // Finds specs by name, or else by alias, in time that does not grow with their number.
@@ -82,45 +99,60 @@ enum class Flaw : uint8_t {
 // Kernels rely on a BOOL being 0 or 1, for instance when they cast or count.
 bool IsBadBool(unsigned char byte) { return byte > 1; }
 
-// Fills `value` as far as the input is good.
-Flaw Accept(const TensorSpec& spec, const InputView& input, ValueView& value) {
+Flaw CheckData(const InputView& input, int64_t elements) {
+  if (input.dtype == DType::kString) {
+    if (input.element_count != elements) return Flaw::kElementCount;
+  } else if (input.data.size() != elements * ElementSize(input.dtype)) {
+    return input.element_count ? Flaw::kElementCount : Flaw::kByteCount;
+  }
+  const bool is_bad = input.dtype == DType::kBool && std::ranges::any_of(input.data, IsBadBool);
+  return is_bad ? Flaw::kBoolByte : Flaw::kNone;
+}
+
+// Checks all but the data. Fills `value` and `elements` as far as the input is good.
+[[gnu::always_inline]] inline Flaw AcceptShape(const TensorSpec& spec, const InputView& input,
+                                               ValueView& value, int64_t& elements) {
+  static constexpr auto kAnySizes = [] {
+    std::array<int64_t, kMaxRank> sizes;
+    sizes.fill(Dim::Unknown().bits());
+    return sizes;
+  }();
   if (input.dtype != spec.dtype) return Flaw::kType;
   const auto rank = std::ssize(input.shape);
-  if (spec.shape.has_rank() || rank > kMaxRank) {
-    if (rank != spec.shape.rank()) return Flaw::kRank;
-    value.shape = spec.shape;
-  } else {
-    value.shape = Shape::Filled(static_cast<int>(rank), Dim::Unknown());
+  const int64_t* expected = spec.shape.dims().data();
+  if (rank != spec.shape.rank()) [[unlikely]] {
+    if (spec.shape.has_rank() || rank > kMaxRank) return Flaw::kRank;
+    expected = kAnySizes.data();
   }
+  value.shape.SetRank(static_cast<int>(rank));
   int64_t product = 1;  // Of the dimensions that are not zero, which is what Shape bounds.
   bool is_empty = false;
+  const int64_t* dims = input.shape.data();
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t dim = input.shape[axis];
+    const int64_t dim = dims[axis];
     if (dim <= 0) [[unlikely]] {
       if (dim < 0) return Flaw::kDimension;
       is_empty = true;
     } else if (__builtin_mul_overflow(product, dim, &product)) {
       return Flaw::kDimension;
     }
-    if (value.shape[axis] == dim) continue;
-    if (value.shape.dim(axis).is_number()) return Flaw::kDimension;
-    if (!spec.maxima.empty() && dim > spec.maxima[axis]) return Flaw::kTooLarge;
     value.shape.Set(axis, dim);
+    if (dim == expected[axis]) continue;
+    if (Dim(expected[axis]).is_number()) return Flaw::kDimension;
+    if (!spec.maxima.empty() && dim > spec.maxima[axis]) return Flaw::kTooLarge;
   }
   if (product > kMaxElements) return Flaw::kDimension;
-  const int64_t elements = is_empty ? 0 : product;
-  if (spec.dtype == DType::kString) {
-    if (input.element_count != elements) return Flaw::kElementCount;
-  } else if (input.data.size() != elements * ElementSize(spec.dtype)) {
-    return input.element_count ? Flaw::kElementCount : Flaw::kByteCount;
-  }
-  if (spec.dtype == DType::kBool && std::ranges::any_of(input.data, IsBadBool)) {
-    return Flaw::kBoolByte;
-  }
+  elements = is_empty ? 0 : product;
   value.type = {spec.dtype};
   value.bytes = input.data.size();
   value.data = input.data.data();
   return Flaw::kNone;
+}
+
+Flaw Accept(const TensorSpec& spec, const InputView& input, ValueView& value) {
+  int64_t elements = 0;
+  const Flaw flaw = AcceptShape(spec, input, value, elements);
+  return flaw != Flaw::kNone ? flaw : CheckData(input, elements);
 }
 
 absl::Status Explain(Flaw flaw, const TensorSpec& spec, const InputView& input) {
@@ -172,19 +204,19 @@ absl::Status Explain(Flaw flaw, const TensorSpec& spec, const InputView& input) 
                  " in all, received ", given);
 }
 
-absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
-                          std::vector<ValueView>& values, std::vector<uint32_t>& slots) {
+// For a request whose first `accepted` inputs were the model's first.
+[[gnu::noinline]] absl::Status AcceptByName(const Specs& specs, std::span<const InputView> inputs,
+                                            size_t accepted, std::span<ValueView> values,
+                                            std::vector<uint32_t>& slots) {
   // The undefined type marks an input that has not been seen yet.
-  values.resize(specs.size());
-  for (ValueView& value : values) value.type = {};
-  auto spec = specs.begin();
-  auto value = values.begin();
+  for (ValueView& value : values.subspan(accepted)) value.type = {};
+  size_t index = accepted;
   auto naming = &TensorSpec::name;
   NameIndex names(specs, slots);
-  for (const InputView& input : inputs) {
-    // Clients mostly keep the model's order, and one way of naming.
-    if (spec == specs.end() || (*spec).*naming != input.name) [[unlikely]] {
-      size_t index = names.Find(input.name, &TensorSpec::name);
+  for (const InputView& input : inputs.subspan(accepted)) {
+    // Clients mostly keep some of the model's order, and one way of naming.
+    if (index == specs.size() || !IsSameName(specs[index].*naming, input.name)) {
+      index = names.Find(input.name, &TensorSpec::name);
       if (index == specs.size() && !input.name.empty()) {
         naming = &TensorSpec::alias;
         index = names.Find(input.name, naming);
@@ -193,25 +225,50 @@ absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
       if (index == specs.size()) {
         return Invalid("unknown input ", Quoted(input.name), "; expected ", ListNames(specs));
       }
-      spec = specs.begin() + index;
-      value = values.begin() + index;
     }
-    if (value->type.dtype != DType::kUndefined) {
-      return Invalid("input ", Quoted(input.name), " is given twice");
+    if (!IsLeftOut(values[index])) return Invalid("input ", Quoted(input.name), " is given twice");
+    if (const Flaw flaw = Accept(specs[index], input, values[index]); flaw != Flaw::kNone) {
+      return BadInput(flaw, specs[index], input);
     }
-    if (const Flaw flaw = Accept(*spec, input, *value); flaw != Flaw::kNone) {
-      return BadInput(flaw, *spec, input);
-    }
-    ++spec;
-    ++value;
+    ++index;
   }
   return inputs.size() == specs.size() ? absl::OkStatus()
                                        : AcceptFewer(specs, inputs.size(), values);
 }
 
-absl::Status AcceptOutputs(const Specs& specs, std::span<const std::string_view> names,
-                           std::vector<int>& indices, std::vector<uint32_t>& slots,
-                           std::vector<bool>& is_wanted) {
+// Inputs that come in the model's order need no search and cannot repeat, and for a type wider than
+// a byte the right size says it all. Returns the first input that is not like that, or has a flaw.
+[[gnu::noinline]] const InputView* AcceptInOrder(const TensorSpec* spec, const InputView* input,
+                                                 const InputView* end, ValueView* value) {
+  for (; input != end; ++input, ++spec, ++value) {
+    int64_t elements = 0;
+    if (!IsSameName(spec->name, input->name) ||
+        AcceptShape(*spec, *input, *value, elements) != Flaw::kNone) {
+      break;
+    }
+    const size_t size = ElementSize(input->dtype);
+    if (size <= 1 || input->data.size() != elements * size) break;
+  }
+  return input;
+}
+
+absl::Status AcceptInputs(const Specs& specs, std::span<const InputView> inputs,
+                          std::vector<ValueView>& values, std::vector<uint32_t>& slots) {
+  values.resize(specs.size());
+  const InputView* next = inputs.data();
+  if (inputs.size() == specs.size()) {
+    const InputView* end = next + inputs.size();
+    next = AcceptInOrder(specs.data(), next, end, values.data());
+    if (next == end) return absl::OkStatus();
+  }
+  return AcceptByName(specs, inputs, next - inputs.data(), values, slots);
+}
+
+[[gnu::noinline]] absl::Status AcceptOutputs(const Specs& specs,
+                                             std::span<const std::string_view> names,
+                                             std::vector<int>& indices,
+                                             std::vector<uint32_t>& slots,
+                                             std::vector<bool>& is_wanted) {
   indices.clear();
   is_wanted.assign(specs.size(), false);
   NameIndex by_name(specs, slots);

@@ -48,6 +48,35 @@ TEST(ManyNamesTest, InputsAndOutputsMatchInAnyOrderByNameOrAlias) {
   EXPECT_THAT(validate().status().ToString(), HasSubstr("unknown input 'x'"));
 }
 
+TEST(NamesTest, EveryByteOfANameCounts) {
+  const int number = 0;
+  RequestStorage storage;
+  for (size_t size = 1; size <= 26; ++size) {
+    const Signature signature = {.inputs = {{std::string(size, 'a'), DType::kI32, Shape{}}}};
+    for (size_t wrong = 0; wrong <= size; ++wrong) {
+      std::string name(size, 'a');
+      if (wrong < size) name[wrong] = 'b';
+      const InputView input = {name, DType::kI32, {}, {reinterpret_cast<const char*>(&number), 4}};
+      EXPECT_EQ(ValidRequest::Validate(signature, {{&input, 1}}, storage).ok(), wrong == size)
+          << name;
+    }
+  }
+}
+
+TEST(NamesTest, AnInputThatCameInOrderCannotComeAgain) {
+  const Signature signature = {
+      .inputs = {{"x", DType::kI32, Shape{}}, {"y", DType::kI32, Shape{}}}};
+  const int number = 0;
+  const InputView x = {"x", DType::kI32, {}, {reinterpret_cast<const char*>(&number), 4}};
+  std::vector<InputView> inputs = {x, x};
+  RequestStorage storage;
+  inputs[1].name = "y";
+  EXPECT_TRUE(ValidRequest::Validate(signature, {inputs}, storage).ok());
+  inputs[1].name = "x";
+  EXPECT_THAT(ValidRequest::Validate(signature, {inputs}, storage).status().ToString(),
+              HasSubstr("'x' is given twice"));
+}
+
 std::vector<Tensor> SamplesFor(TestGraph& graph) {
   StaticRuntime runtime(graph.Build());
   const auto run = [&](std::span<const ValueView> inputs, const StopSignal& /*stop*/) {
