@@ -64,24 +64,40 @@ HWY_INLINE Vector ApplyBinary(Vector a, Vector b) {
   if constexpr (kOp == kSub) return hn::Sub(a, b);
 }
 
+template <MapOp kOp, class Lanes>
+HWY_INLINE Vector ResultAt(const MapArgs& args, int64_t i, Lanes lanes) {
+  const auto load = [&](const void* operand) STATOR_INLINE_LAMBDA {
+    return lanes.Load(static_cast<const float*>(operand) + i);
+  };
+  if constexpr (OperandCount(kOp) == 1) {
+    return ApplyUnary<kOp>(load(args.a), {args.alpha, args.beta});
+  } else if constexpr (OperandCount(kOp) == 2) {
+    return ApplyBinary<kOp>(load(args.a), load(args.b));
+  } else {
+    static_assert(kOp == MapOp::kClip);
+    return AtMost(AtLeast(load(args.a), load(args.b)), load(args.c));
+  }
+}
+
+// Apart, so that longer runs do not pay for its stack frame.
 template <MapOp kOp>
-bool Map(const MapArgs& args) {
-  const auto* a = static_cast<const float*>(args.a);
-  const auto* b = static_cast<const float*>(args.b);
-  const auto* c = static_cast<const float*>(args.c);
+HWY_NOINLINE bool MapPart(const MapArgs& args) {
+  const Part lanes = {args.count};
+  if (lanes.count > 0) lanes.Store(ResultAt<kOp>(args, 0, lanes), static_cast<float*>(args.out));
+  return true;
+}
+
+// The last vector overlaps the one before it, which costs less than a mask. It is computed first,
+// since the output may be an operand.
+template <MapOp kOp>
+bool Map(const MapArgs& shared_args) {
+  if (shared_args.count < kLanes) return MapPart<kOp>(shared_args);
+  const MapArgs args = shared_args;  // Stores to the output cannot alias a copy.
   auto* out = static_cast<float*>(args.out);
-  const Attributes attributes = {args.alpha, args.beta};
-  ForEachVector(args.count, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
-    const Vector x = lanes.Load(a + i);
-    if constexpr (OperandCount(kOp) == 1) {
-      lanes.Store(ApplyUnary<kOp>(x, attributes), out + i);
-    } else if constexpr (OperandCount(kOp) == 2) {
-      lanes.Store(ApplyBinary<kOp>(x, lanes.Load(b + i)), out + i);
-    } else {
-      static_assert(kOp == MapOp::kClip);
-      lanes.Store(AtMost(AtLeast(x, lanes.Load(b + i)), lanes.Load(c + i)), out + i);
-    }
-  });
+  const int64_t last = args.count - kLanes;
+  const Vector ending = ResultAt<kOp>(args, last, Whole());
+  for (int64_t i = 0; i < last; i += kLanes) Whole::Store(ResultAt<kOp>(args, i, Whole()), out + i);
+  Whole::Store(ending, out + last);
   return true;
 }
 

@@ -96,16 +96,20 @@ void CopyRows(const RowCopy& copy) {
   }
 }
 
-template <class Index>
-bool GatherRows(const Gather& gather, int64_t& bad_index) {
-  const auto [outer, length, row_bytes] = gather.table_split;
+// `kBytes` is the size of a row, or 0 for any.
+template <class Index, int64_t kBytes>
+bool GatherRowsOf(const Gather& shared_gather, int64_t& bad_index) {
+  const Gather gather = shared_gather;  // Stores to the output cannot alias a copy.
+  const auto [outer, length, inner] = gather.table_split;
+  const int64_t row_bytes = kBytes != 0 ? kBytes : inner;
   const auto* indices = static_cast<const Index*>(gather.indices);
   auto* to = static_cast<char*>(gather.output);
   for (int64_t o = 0; o < outer; ++o) {
     const char* table = static_cast<const char*>(gather.table) + o * length * row_bytes;
     for (int64_t i = 0; i < gather.index_count; ++i, to += row_bytes) {
-      int64_t row = 0;
-      if (!ResolveIndex(indices[i], length, row)) {
+      int64_t row = indices[i];
+      const bool is_plain = static_cast<uint64_t>(row) < static_cast<uint64_t>(length);
+      if (HWY_UNLIKELY(!is_plain) && !ResolveIndex(indices[i], length, row)) {
         bad_index = indices[i];
         return false;
       }
@@ -113,6 +117,12 @@ bool GatherRows(const Gather& gather, int64_t& bad_index) {
     }
   }
   return true;
+}
+
+template <class Index>
+bool GatherRows(const Gather& gather, int64_t& bad_index) {
+  return gather.table_split.inner == 4 ? GatherRowsOf<Index, 4>(gather, bad_index)
+                                       : GatherRowsOf<Index, 0>(gather, bad_index);
 }
 
 GatherFn FindGather(ElementType index_type) {

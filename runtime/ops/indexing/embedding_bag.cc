@@ -54,7 +54,10 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
       if (has_weights_ && shape(kWeights).Count().Contradicts(ids.dim(0))) {
         return Blame(t, Invalid("weights ", shape(kWeights), " do not suit ids ", ids));
       }
-      context.output(t) = {starts.dim(0), shape(kTable).dim(1)};
+      Shape& output = context.output(t);
+      output.SetRank(2);
+      output.Set(0, starts.dim(0));
+      output.Set(1, shape(kTable).dim(1));
     }
     return absl::OkStatus();
   }
@@ -91,8 +94,9 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
     // The first rows of the tables to come are on their way while one is pooled.
     for (int t = 0, asked = 0, in_flight = 0; t < table_count(); ++t) {
       for (; asked < table_count() && in_flight < kAhead; ++asked) {
-        const int count = FirstIds(params.tables[asked]);
-        for (int i = 0; i < count; ++i) Prefetch(params.tables[asked], frame, asked, i);
+        const Source source = SourceOf(params, frame, asked);
+        const int count = FirstIds(source.sizes);
+        for (int i = 0; i < count; ++i) source.Prefetch(i);
         in_flight += count;
       }
       if (const absl::Status status = Pool(params, frame, t); !status.ok()) {
@@ -114,6 +118,20 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
   struct Table {
     std::string subject;  // Of its errors.
     PackedWeights narrow;
+  };
+
+  // One table and its ids, in one run.
+  struct Source {
+    int64_t Id(int64_t i) const { return IndexAt(ids, wide_ids, i); }
+    [[gnu::always_inline]] void Prefetch(int64_t i) const {
+      const int64_t id = Id(i);
+      if (id >= 0 && id < sizes.table_rows) __builtin_prefetch((rows + id * sizes.width).data);
+    }
+
+    Sizes sizes;
+    PackedWeights rows;
+    const void* ids;
+    bool wide_ids;
   };
 
   static constexpr int kTable = 0;
@@ -159,14 +177,10 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
     return table_count() == 1 ? error : Within(tables_[t].subject, error);
   }
 
-  PackedWeights RowsOf(const Frame& frame, int t) const {
-    return tables_[t].narrow.empty() ? frame.input<float>(Of(t, kTable)) : tables_[t].narrow;
-  }
-
-  void Prefetch(const Sizes& sizes, const Frame& frame, int t, int64_t i) const {
-    const int64_t id = IndexAt(frame.input(Of(t, kIds)), wide_ids_, i);
-    if (id < 0 || id >= sizes.table_rows) return;
-    __builtin_prefetch((RowsOf(frame, t) + id * sizes.width).data);
+  [[gnu::always_inline]] Source SourceOf(const Params& params, const Frame& frame, int t) const {
+    const PackedWeights& narrow = tables_[t].narrow;
+    return {params.tables[t], narrow.empty() ? frame.input<float>(Of(t, kTable)) : narrow,
+            frame.input(Of(t, kIds)), wide_ids_};
   }
 
   int64_t End(const Sizes& sizes, const Frame& frame, int t, int64_t bag) const {
@@ -176,11 +190,11 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
   }
 
   absl::Status Pool(const Params& params, const Frame& frame, int t) const {
-    const Sizes sizes = params.tables[t];
+    const Source source = SourceOf(params, frame, t);
+    const Sizes& sizes = source.sizes;
     // A bag's rows and weights, once checked and rid of padding.
     auto* rows = frame.scratch<int64_t>();
     auto* weights = frame.scratch<float>(params.weights_offset);
-    const PackedWeights table = RowsOf(frame, t);
     for (int64_t bag = 0; bag < sizes.bags; ++bag) {
       const int64_t start = IndexAt(frame.input(Of(t, kStarts)), wide_bounds_, bag);
       const int64_t end = End(sizes, frame, t, bag);
@@ -189,15 +203,15 @@ class EmbeddingBag final : public KernelOp<EmbeddingBag> {
       }
       int64_t count = 0;
       for (int64_t i = start; i < end; ++i) {
-        const int64_t id = IndexAt(frame.input(Of(t, kIds)), wide_ids_, i);
+        const int64_t id = source.Id(i);
         if ((id < 0 && !wraps_) || !ResolveIndex(id, sizes.table_rows, rows[count])) {
           return BadIndex(id, sizes.table_rows);
         }
-        if (i + kAhead < sizes.ids) Prefetch(sizes, frame, t, i + kAhead);
+        if (i + kAhead < sizes.ids) source.Prefetch(i + kAhead);
         if (has_weights_) weights[count] = frame.input<float>(Of(t, kWeights))[i];
         if (id != padding_) ++count;
       }
-      pool_({op_, table, sizes.width, rows, has_weights_ ? weights : nullptr, count,
+      pool_({op_, source.rows, sizes.width, rows, has_weights_ ? weights : nullptr, count,
              frame.output<float>(t) + bag * sizes.width});
     }
     return absl::OkStatus();
