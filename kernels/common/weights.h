@@ -18,8 +18,8 @@ struct PackedWeights {
   constexpr PackedWeights() = default;
   constexpr PackedWeights(const float* floats)  // NOLINT(google-explicit-constructor)
       : data(floats) {}
-  constexpr PackedWeights(const void* start, WeightFormat stored_as)
-      : data(start), format(stored_as) {}
+  constexpr PackedWeights(const void* start, WeightFormat stored_as, bool all_finite = false)
+      : data(start), format(stored_as), is_finite(all_finite) {}
 
   // The quantised formats count in bytes.
   constexpr int64_t element_size() const {
@@ -29,12 +29,13 @@ struct PackedWeights {
   const std::byte* bytes() const { return static_cast<const std::byte*>(data); }
 
   PackedWeights operator+(int64_t elements) const {
-    return {bytes() + elements * element_size(), format};
+    return {bytes() + elements * element_size(), format, is_finite};
   }
   PackedWeights& operator+=(int64_t elements) { return *this = *this + elements; }
 
   const void* data = nullptr;
   WeightFormat format = WeightFormat::kF32;
+  bool is_finite = false;  // Set if a weight that meets a zero is known to add nothing.
 };
 
 }  // namespace stator::kernels

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/matrix.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
+#include "kernels/simd/row-inl.h"
 #include "kernels/simd/tile-inl.h"
 #include "kernels/simd/transpose-inl.h"
 
@@ -173,7 +174,9 @@ HWY_INLINE void MultiplyBlock(Tile& corner, PackedWeights b, int64_t rows, int64
   corner.b = b.data;
   WithStoredType(b, [&]<class Stored>(const Stored* /*typed*/) HWY_ATTR {
     if constexpr (std::is_same_v<Stored, float>) {
-      MultiplyStrips<float>(corner, rows, columns);
+      const int64_t done =
+          rows == 1 && b.is_finite ? MultiplySkippingZeros<kMaxBlockDepth>(corner, columns) : 0;
+      MultiplyStrips<float>(corner.Shifted<float>(done), rows, columns - done);
     } else {
       MultiplyNarrowBlock<Stored>(corner, rows, columns);
     }
@@ -189,19 +192,35 @@ HWY_INLINE void ApplyFunction(const Gemm& gemm, float* c, int64_t rows, int64_t 
   for (int64_t r = 0; r < rows; ++r) gemm.activation.ApplyFunction(c + r * gemm.c_stride, columns);
 }
 
+HWY_NOINLINE void ApplyFunctionToColumn(const Gemm& gemm) {
+  ApplyFunction(gemm, gemm.c, gemm.m, 1);
+}
+
+// Up to this length, setting up several chains of sums costs more than waiting for one.
+constexpr int64_t kMaxShortDepth = 8 * kLanes;
+
 // One column would leave a tile nearly empty, so it is done as dot products.
+template <bool kIsShort>
 HWY_NOINLINE void MultiplyByVector(const Gemm& gemm) {
   const auto* b = static_cast<const float*>(gemm.b.data);
   for (int64_t row = 0; row < gemm.m; ++row) {
     const float* a = gemm.a + row * gemm.a_stride;
-    float sum = SumOver(gemm.k, [a, b](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+    const auto term = [a, b](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
       return hn::Mul(lanes.Load(a + i), lanes.Load(b + i));
-    });
+    };
+    Vector sums = Splat(0);
+    if constexpr (kIsShort) {
+      const int64_t whole = gemm.k & -kLanes;
+      if (whole < gemm.k) sums = term(whole, Part{gemm.k - whole});
+      for (int64_t i = 0; i < whole; i += kLanes) sums = hn::Add(sums, term(i, Whole()));
+    }
+    float sum = kIsShort ? hn::GetLane(hn::SumOfLanes(Floats(), sums)) : SumOver(gemm.k, term);
     if (gemm.bias != nullptr) sum += gemm.bias[0];
     if (gemm.residual != nullptr) sum += gemm.residual[row * gemm.c_stride];
-    gemm.c[row * gemm.c_stride] = Smaller(Larger(sum, gemm.activation.low), gemm.activation.high);
+    gemm.c[row * gemm.c_stride] =
+        std::min(std::max(sum, gemm.activation.low), gemm.activation.high);
   }
-  ApplyFunction(gemm, gemm.c, gemm.m, 1);
+  if (gemm.activation.function != nullptr) ApplyFunctionToColumn(gemm);
 }
 
 HWY_NOINLINE void MultiplyByMatrix(const Gemm& gemm, int64_t first, int64_t end) {
@@ -273,7 +292,9 @@ HWY_NOINLINE void MultiplyDeep(const Gemm& gemm, int64_t first, int64_t end) {
 
 // None is inlined, so that a dot product does not pay for another's stack frame.
 void Multiply(const Gemm& gemm, int64_t first, int64_t end) {
-  if (gemm.n == 1) return MultiplyByVector(gemm);
+  if (gemm.n == 1) {
+    return gemm.k <= kMaxShortDepth ? MultiplyByVector<true>(gemm) : MultiplyByVector<false>(gemm);
+  }
   (gemm.k <= kMaxShallowDepth ? MultiplyByMatrix : MultiplyDeep)(gemm, first, end);
 }
 

@@ -56,8 +56,13 @@ absl::StatusOr<PackedWeights> PackFloats(PrepareContext& context, int input,
                                          std::string_view layout, WeightFormat format, size_t count,
                                          absl::FunctionRef<void(float*)> fill) {
   if (format == WeightFormat::kF32) {
-    return PackWeights(context, input, layout, format, count * sizeof(float),
-                       [&](std::byte* to) { fill(reinterpret_cast<float*>(to)); });
+    STATOR_ASSIGN_OR_RETURN(
+        PackedWeights packed,
+        PackWeights(context, input, layout, format, count * sizeof(float),
+                    [&](std::byte* to) { fill(reinterpret_cast<float*>(to)); }));
+    packed.is_finite = std::ranges::all_of(std::span(static_cast<const float*>(packed.data), count),
+                                           [](float x) { return std::isfinite(x); });
+    return packed;
   }
   std::vector<float> wide;
   return PackNarrowed(context, input, layout, format, count, [&]() -> std::span<const float> {

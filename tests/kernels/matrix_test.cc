@@ -77,6 +77,40 @@ TEST_P(MatrixTest, WideTilesForOneRowAndForMany) {
   for (int64_t m = 19; m <= 31; ++m) CheckProduct(m, Between(60, 140), 3, Between(0, 127));
 }
 
+TEST_P(MatrixTest, OneRowWithAnyShareOfZeros) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t k = Between(1, trial % 2 == 0 ? 20 : 800);
+    const int64_t n = Between(30, 300);
+    std::vector<float> a = Random(k);
+    for (float& x : a) x *= Between(0, 9) < trial % 11 ? 0.0F : 1.0F;
+    if (trial % 7 == 6) a[Between(0, k - 1)] = kNaN;
+    const std::vector<float> b = Random(k * n);
+    const std::vector<float> bias = Random(n);
+    const std::vector<float> residual = Random(n);
+    std::vector<float> packed(k * set().matrix.PackedColumns(n));
+    set().matrix.pack({b.data(), n, 1}, k, n, packed.data());
+    const PackedWeights weights = {packed.data(), WeightFormat::kF32, /*all_finite=*/true};
+    std::vector<float> c(n, kNaN);
+    const Gemm gemm = {a.data(), k, weights,     c.data(),        n,          1,
+                       n,        k, bias.data(), residual.data(), {.low = -1}};
+    const int64_t part = trial % 3 == 0 ? kGemmColumnGrain : n;
+    for (int64_t first = 0; first < n; first += part) {
+      set().matrix.gemm(gemm, first, std::min(n, first + part));
+    }
+    std::vector<double> expected(n);
+    for (int64_t j = 0; j < n; ++j) {
+      double sum = double{bias[j]} + residual[j];
+      for (int64_t p = 0; p < k; ++p) sum += double{a[p]} * b[p * n + j];
+      expected[j] = std::max(sum, -1.0);
+    }
+    ASSERT_TRUE(AllClose(c, expected, 1e-5, 5e-5)) << "trial " << trial;
+  }
+}
+
+TEST_P(MatrixTest, OneColumnOfEveryShortDepth) {
+  for (int64_t k = 0; k <= 140; ++k) CheckProduct(Between(1, 3), 1, k, Between(0, 127));
+}
+
 TEST_P(MatrixTest, WeightsInSixteenBits) {
   for (const WeightFormat format : {WeightFormat::kF16, WeightFormat::kBF16}) {
     for (const int64_t m : {1, 2, 3, 4, 5, 6, 13, 21}) {
