@@ -72,7 +72,9 @@ void Fuse(Graph& graph, const Target& target, Analyzer& analyzer, const Problems
                     SinkThroughConcat, SinkThroughPad, SinkThroughReduction, SinkThroughResize});
   // Give products what follows them.
   rewrite.Forwards({FuseTransposeIntoMatMul, FoldScaleIntoWeights, FuseIntegerScale, FuseBias,
-                    FuseResidual, FuseActivation, TransposeAsView});
+                    FuseResidual, FuseActivation});
+  // Only now, since a product that takes the transpose leaves no views to bind.
+  rewrite.Forwards({TransposeAsView});
   if (target.wants_joined_projections) rewrite.Forwards({JoinProjections});
   if (target.wants_fused_norms) rewrite.Forwards({FuseNormTerms, FuseRmsNorm});
   if (target.wants_half_storage) rewrite.Forwards({StoreInHalves});

@@ -1,5 +1,7 @@
 // What the load passes make of a graph, and that it still gives the same answers.
+#include <cmath>
 #include <functional>
+#include <limits>
 
 #include "tests/runtime/sample_models.h"
 #include "tests/support/matchers.h"
@@ -111,6 +113,29 @@ TEST(PassesTest, AResidualThatBroadcastsTakesTheGeneralPath) {
                                          {{1, 5}, {4, 1}},
                                          {{3, 5}, {3, 7}}}),
               ElementsAre("MatMul"));
+}
+
+TEST(PassesTest, AProductTakesATransposeThatCouldBeAView) {
+  const auto recipe = [](TestGraph& g) {
+    Value* a = g.Input("a", {kAny, 1, 5});
+    Value* b = g.Add("Transpose", {g.Input("b", {kAny, 1, 5})}, {{"perm", Ints{0, 2, 1}}});
+    return g.Add("MatMul", {a, b});
+  };
+  ExpectSameUnfused(recipe,
+                    {{{1, 1, 5}, {1, 1, 5}}, {{3, 1, 5}, {3, 1, 5}}, {{1, 1, 5}, {4, 1, 5}}});
+  EXPECT_EQ(Build(recipe)->program().nodes.size(), 1);
+}
+
+TEST(PassesTest, AZeroThatMeetsAnInfiniteWeightGivesNan) {
+  constexpr int64_t kSide = 128;
+  std::vector<float> weights(kSide * kSide, 0.1F);
+  weights[5 * kSide + 7] = std::numeric_limits<float>::infinity();
+  StaticRuntime runtime(Build([&](TestGraph& g) {
+    return g.Add("MatMul", {g.Input("x", {1, kSide}), g.Constant(Floats({kSide, kSide}, weights))});
+  }));
+  const std::vector<float> y =
+      Elements<float>(RunOk(runtime, {Floats({1, kSide}, std::vector<float>(kSide))}).front());
+  for (int64_t i = 0; i < kSide; ++i) EXPECT_TRUE(i == 7 ? std::isnan(y[i]) : y[i] == 0) << i;
 }
 
 TEST(PassesTest, AttentionBroadcastsAsItsNodesWould) {
