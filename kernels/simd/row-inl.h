@@ -37,8 +37,9 @@ HWY_NOINLINE int64_t MultiplySkippingZeros(const Tile& corner, int64_t columns) 
   int64_t rows[kMaxDepth + kAhead];
   int64_t count = 0;
   // Reading in order has the hardware fetch the skipped rows too. Several passes prevent that, but
-  // for weights that are not in a cache they only pay once nearly half are skipped.
-  const int64_t passes = zeros * 7 >= depth * 3 ? 5 : 1;
+  // for weights that are too many to be in a cache they only pay once nearly half are skipped.
+  constexpr int64_t kMostCached = 1 << 18;
+  const int64_t passes = depth * columns <= kMostCached || zeros * 7 >= depth * 3 ? 5 : 1;
   for (int64_t pass = 0; pass < passes; ++pass) {
     for (int64_t k = pass; k < depth; k += passes) {
       rows[count] = k;

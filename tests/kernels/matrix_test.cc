@@ -80,7 +80,7 @@ TEST_P(MatrixTest, WideTilesForOneRowAndForMany) {
 TEST_P(MatrixTest, OneRowWithAnyShareOfZeros) {
   for (int trial = 0; trial < 60; ++trial) {
     const int64_t k = Between(1, trial % 2 == 0 ? 20 : 800);
-    const int64_t n = Between(30, 300);
+    const int64_t n = trial % 4 == 1 ? 1400 : Between(30, 300);
     std::vector<float> a = Random(k);
     for (float& x : a) x *= Between(0, 9) < trial % 11 ? 0.0F : 1.0F;
     if (trial % 7 == 6) a[Between(0, k - 1)] = kNaN;
