@@ -19,7 +19,7 @@ namespace stator::kernels::HWY_NAMESPACE {
 
 // Each holds A as `Element`s, of which a group fills 32 bits: its UINT8, less kOffset.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-// Pairs in 16 bits. `maddubs` would take four bytes at once, but saturates.
+// Pairs in 16 bits, which suit any weights.
 struct WidenedDot {
   using Element = int16_t;
   static constexpr int32_t kOffset = 0;
@@ -39,7 +39,38 @@ struct WidenedDot {
     return sum;
   }
 };
+
+// Eight bytes in five instructions, where pairs take eight. Each half of a lane adds up four
+// products in 16 bits, so it is exact only for weights that were bounded when they were packed.
+struct BoundedDot {
+  using Element = uint8_t;
+  static constexpr int32_t kOffset = 0;
+
+  static HWY_INLINE WordVector Load(const int8_t* b) {
+    return hn::BitCast(Words(), hn::LoadU(hn::Repartition<int8_t, Words>(), b));
+  }
+  static HWY_INLINE WordVector MulAdd(WordVector a, WordVector b, WordVector next_a,
+                                      WordVector next_b, WordVector sum) {
+    const hn::Repartition<int16_t, Words> halves;
+    const auto quads = hn::Add(Pairs(a, b), Pairs(next_a, next_b));
+    return WidenedDot::MulAdd(hn::BitCast(Words(), quads), hn::BitCast(Words(), hn::Set(halves, 1)),
+                              sum);
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<hn::Repartition<int16_t, Words>> Pairs(WordVector a, WordVector b) {
+#if HWY_TARGET <= HWY_AVX3
+    return {_mm512_maddubs_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_AVX2
+    return {_mm256_maddubs_epi16(a.raw, b.raw)};
 #else
+    return {_mm_maddubs_epi16(a.raw, b.raw)};
+#endif
+  }
+};
+#else
+using BoundedDot = void;
+
 struct WidenedDot {
   using Element = int32_t;
   static constexpr int32_t kOffset = 0;

@@ -5,10 +5,14 @@
 //   sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a - za).
 // A panel of B starts with its columns' sums. Then come groups of rows, as many as one instruction
 // multiplies into a lane, with each column's part of a group side by side.
+//
+// Where BoundedDot exists, the weights that could overflow it are taken out of the panels and
+// multiplied one by one. A matrix with too many of them is packed for WidenedDot instead.
 #include <algorithm>
 #include <cstring>
 
 #include "kernels/quantized/families.h"
+#include "kernels/quantized/outliers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/quantized/integer_product.cc"
@@ -28,8 +32,17 @@ template <class Dot>
 constexpr int64_t kGroup = kWordBytes / int64_t{sizeof(typename Dot::Element)};
 
 template <class Dot>
+constexpr bool kIsBounded = std::is_same_v<Dot, BoundedDot>;
+
+// The groups that one MulAdd() takes, and the rows of B in them.
+template <class Dot>
+constexpr int kStepGroups = kIsBounded<Dot> ? 2 : 1;
+template <class Dot>
+constexpr int64_t kStep = kStepGroups<Dot> * kGroup<Dot>;
+
+template <class Dot>
 int64_t PanelSize(int64_t k) {
-  return kPanelHeadBytes + RoundUp(RoundUp(k, kGroup<Dot>) * kPanelColumns, kWordBytes);
+  return kPanelHeadBytes + RoundUp(RoundUp(k, kStep<Dot>) * kPanelColumns, kWordBytes);
 }
 
 template <class Dot>
@@ -59,10 +72,10 @@ void Pack(ByteMatrix b, int64_t k, int64_t n, std::byte* packed) {
   }
 }
 
-// Scratch has sum(a - za) for each row of A, and then the rows in whole groups.
+// Scratch has sum(a - za) for each row of A, and then the rows in whole steps.
 template <class Dot>
 int64_t ScratchForRow(int64_t k) {
-  return (1 + CeilDiv(k, kGroup<Dot>)) * kWordBytes;
+  return (1 + CeilDiv(k, kStep<Dot>) * kStepGroups<Dot>)*kWordBytes;
 }
 
 int32_t UnsignedZero(const IntegerProduct& product) {
@@ -97,7 +110,7 @@ Rows PrepareRows(const IntegerProduct& product, std::byte* scratch) {
         SumOfBytes(product.a + row * k, k, flip) - static_cast<uint32_t>(k * UnsignedZero(product));
     std::memcpy(scratch + row * kWordBytes, &sum, sizeof(sum));
   }
-  if (sizeof(Element) == 1 && flip == Dot::kOffset && k % kGroup<Dot> == 0) {
+  if (sizeof(Element) == 1 && flip == Dot::kOffset && k % kStep<Dot> == 0) {
     return {reinterpret_cast<const std::byte*>(product.a), k, sums};
   }
   std::byte* copy = scratch + product.m * kWordBytes;
@@ -105,8 +118,9 @@ Rows PrepareRows(const IntegerProduct& product, std::byte* scratch) {
   for (int64_t row = 0; row < product.m; ++row) {
     const uint8_t* HWY_RESTRICT from = product.a + row * k;
     auto* HWY_RESTRICT to = reinterpret_cast<Element*>(copy + row * stride);
-    // What fills up the last group meets weights of 0.
-    if (k > 0) std::memset(copy + (row + 1) * stride - kWordBytes, 0, kWordBytes);
+    // What fills up the last step meets weights of 0.
+    constexpr int64_t kStepBytes = kStepGroups<Dot> * kWordBytes;
+    if (k > 0) std::memset(copy + (row + 1) * stride - kStepBytes, 0, kStepBytes);
     if (sizeof(Element) == 1 && flip == Dot::kOffset) {
       std::memcpy(to, from, k);
     } else {
@@ -127,7 +141,7 @@ struct Tile {
   int32_t a_zero;  // As the rows hold it.
   const std::byte* panel;
   int64_t panel_size;
-  int64_t groups;
+  int64_t steps;
   // The tiles that share panels each fetch a part of the next ones from memory.
   const char* prefetch;
   int64_t prefetch_step;
@@ -144,22 +158,32 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile, int64_t row, int32_t* HWY_RESTR
   const auto* b = As<int8_t>(tile.panel + kPanelHeadBytes);
   const std::byte* a = tile.a.data + row * tile.a.stride;
   const char* prefetch = tile.prefetch;
-  for (int64_t group = 0; group < tile.groups; ++group) {
+  constexpr int64_t kGroupBytes = kPanelColumns * kGroup<Dot>;
+  for (int64_t step = 0; step < tile.steps; ++step) {
     __builtin_prefetch(prefetch, 0, 2);
-    WordVector weights[kVectors];
+    WordVector weights[kVectors][kStepGroups<Dot>];
     STATOR_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      weights[v] = Dot::Load(b + v / kPanelVectors * tile.panel_size +
-                             v % kPanelVectors * kLanes * kGroup<Dot>);
+    for (int i = 0; i < kVectors * kStepGroups<Dot>; ++i) {
+      const int v = i % kVectors;
+      weights[v][i / kVectors] =
+          Dot::Load(b + i / kVectors * kGroupBytes + v / kPanelVectors * tile.panel_size +
+                    v % kPanelVectors * kLanes * kGroup<Dot>);
     }
     STATOR_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const WordVector factors = SplatWord(a + r * tile.a.stride);
+      const std::byte* words = a + r * tile.a.stride;
       STATOR_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = Dot::MulAdd(factors, weights[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        if constexpr (kIsBounded<Dot>) {
+          sums[r][v] = Dot::MulAdd(SplatWord(words), weights[v][0], SplatWord(words + kWordBytes),
+                                   weights[v][1], sums[r][v]);
+        } else {
+          sums[r][v] = Dot::MulAdd(SplatWord(words), weights[v][0], sums[r][v]);
+        }
+      }
     }
-    a += kWordBytes;
-    b += kPanelColumns * kGroup<Dot>;
+    a += kStepGroups<Dot> * kWordBytes;
+    b += kStepGroups<Dot> * kGroupBytes;
     prefetch += tile.prefetch_step;
   }
   STATOR_UNROLL
@@ -171,8 +195,20 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile, int64_t row, int32_t* HWY_RESTR
   }
 }
 
-// Takes the zero points out of one tile's `sums`, and writes the result.
-HWY_NOINLINE void FinishTile(const IntegerProduct& product, const Tile& tile, const int32_t* sums,
+void AddOutliers(std::span<const Outlier> outliers, const Rows& a, int64_t row, int64_t rows,
+                 int32_t* sums) {
+  const int64_t stride = a.stride;
+  for (const Outlier outlier : outliers) {
+    const auto* factor = As<uint8_t>(a.data + row * stride + outlier.row);
+    for (int64_t r = 0; r < rows; ++r) {
+      int32_t& sum = sums[r * kSumsStride + outlier.column];
+      sum = static_cast<int32_t>(int64_t{sum} + int64_t{factor[r * stride]} * outlier.weight);
+    }
+  }
+}
+
+// Takes the zero points out of the `sums` of some tiles, and writes the result.
+HWY_NOINLINE void FinishRows(const IntegerProduct& product, const Tile& tile, const int32_t* sums,
                              int64_t row, int64_t rows, int64_t first, int64_t end) {
   ForEachVector(end - first, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
     const int64_t column = first + i;
@@ -207,32 +243,55 @@ HWY_NOINLINE void FinishTile(const IntegerProduct& product, const Tile& tile, co
   });
 }
 
+// Outliers follow the panels, which are never larger for another Dot.
+template <class Bounded>
+OutlierList OutliersOf(int64_t k, int64_t n) {
+  return {PackedSize<Bounded>(k, n), CeilDiv(n, kPanelColumns), kPanelColumns, k};
+}
+
 template <class Dot>
 void Multiply(const IntegerProduct& product, int64_t first, int64_t end, std::byte* scratch) {
   // Two panels at once take fewer loads, given the registers, and tiles to share the prefetching.
-  constexpr bool kCanPair = kVectorRegisters >= 32 && kGroup<Dot> == kWordBytes;
-  const int64_t tiles = CeilDiv(product.m, kTileRows);
+  constexpr bool kCanPair = kVectorRegisters >= 32 && kGroup<Dot> == kWordBytes && !kIsBounded<Dot>;
+  // Its second group takes the registers of two rows.
+  constexpr int kMostRows = kIsBounded<Dot> && kVectorRegisters < 32 ? 4 : kTileRows;
+  // Finishing costs less for several tiles at once.
+  constexpr int64_t kFinishedRows = 24;
+  const int64_t tiles = CeilDiv(product.m, kMostRows);
   const int64_t panel_size = PanelSize<Dot>(product.k);
   Tile tile = {.a = PrepareRows<Dot>(product, scratch),
                .a_zero = UnsignedZero(product) - Dot::kOffset,
                .panel = product.b.bytes() + first / kPanelColumns * panel_size,
                .panel_size = panel_size,
-               .groups = CeilDiv(product.k, kGroup<Dot>)};
-  HWY_ALIGN int32_t sums[kTileRows * kSumsStride];
+               .steps = CeilDiv(product.k, kStep<Dot>)};
+  HWY_ALIGN int32_t sums[kFinishedRows * kSumsStride];
   for (int64_t column = first; column < end;) {
     const int64_t panels = kCanPair && tiles >= 4 && end - column > kPanelColumns ? 2 : 1;
     const int64_t next = std::min(end, column + panels * kPanelColumns);
     tile.prefetch = As<char>(tile.panel + panels * panel_size);
-    tile.prefetch_step = CeilDiv(panels * kPanelColumns * kGroup<Dot>, tiles);
-    ForEachTile(product.m, [&](int64_t row, auto rows) STATOR_INLINE_LAMBDA {
+    tile.prefetch_step = CeilDiv(panels * kPanelColumns * kStep<Dot>, tiles);
+    int64_t finished = 0;
+    ForEachTile<kMostRows>(product.m, [&](int64_t row, auto rows) STATOR_INLINE_LAMBDA {
       constexpr int kRows = decltype(rows)::value;
-      if (panels == 1) {
-        MultiplyTile<Dot, kRows, kPanelVectors>(tile, row, sums);
-      } else if constexpr (kCanPair && kRows >= 4) {  // Four tiles are never lower.
-        MultiplyTile<Dot, kRows, 2 * kPanelVectors>(tile, row, sums);
+      int32_t* out = sums + (row - finished) * kSumsStride;
+      for (int r = 0; r < kRows; ++r) {
+        __builtin_prefetch(product.result.c + (row + r) * product.n + column);
       }
-      FinishTile(product, tile, sums, row, rows, column, next);
-      tile.prefetch += tile.groups * tile.prefetch_step;
+      if (panels == 1) {
+        MultiplyTile<Dot, kRows, kPanelVectors>(tile, row, out);
+      } else if constexpr (kCanPair && kRows >= 4) {  // Four tiles are never lower.
+        MultiplyTile<Dot, kRows, 2 * kPanelVectors>(tile, row, out);
+      }
+      tile.prefetch += tile.steps * tile.prefetch_step;
+      const int64_t waiting = row + kRows - finished;
+      if (row + kRows < product.m && waiting + kMostRows <= kFinishedRows) return;
+      if constexpr (kIsBounded<Dot>) {
+        const OutlierList list = OutliersOf<Dot>(product.k, product.n);
+        AddOutliers(list.OfPanel(product.b.bytes(), column / kPanelColumns), tile.a, finished,
+                    waiting, sums);
+      }
+      FinishRows(product, tile, sums, finished, waiting, column, next);
+      finished += waiting;
     });
     tile.panel += panels * panel_size;
     column = next;
@@ -243,6 +302,49 @@ void Multiply(const IntegerProduct& product, int64_t first, int64_t end, std::by
 template <class Dot>
 constexpr IntegerKernels kKernels = {kGroup<Dot>, PackedSize<Dot>, Pack<Dot>, ScratchForRow<Dot>,
                                      Multiply<Dot>};
+
+template <class Bounded>
+int64_t EitherSize(int64_t k, int64_t n) {
+  return OutliersOf<Bounded>(k, n).end();
+}
+
+template <class Bounded>
+int64_t EitherScratch(int64_t k) {
+  return std::max(ScratchForRow<Bounded>(k), ScratchForRow<WidenedDot>(k));
+}
+
+template <class Bounded>
+void PackEither(ByteMatrix b, int64_t k, int64_t n, std::byte* packed) {
+  const OutlierList list = OutliersOf<Bounded>(k, n);
+  if (!list.Find(b, n, packed)) return Pack<WidenedDot>(b, k, n, packed);
+  Pack<Bounded>(b, k, n, packed);  // Its column sums include the outliers.
+  constexpr int64_t kDepth = kGroup<Bounded>;
+  for (int64_t panel = 0; panel * kPanelColumns < n; ++panel) {
+    std::byte* weights = packed + panel * PanelSize<Bounded>(k) + kPanelHeadBytes;
+    for (const auto [row, column, weight] : list.OfPanel(packed, panel)) {
+      weights[(row / kDepth * kPanelColumns + column) * kDepth + row % kDepth] = {};
+    }
+  }
+}
+
+template <class Bounded>
+void MultiplyEither(const IntegerProduct& product, int64_t first, int64_t end, std::byte* scratch) {
+  const bool is_bounded = OutliersOf<Bounded>(product.k, product.n).WereFound(product.b.bytes());
+  (is_bounded ? Multiply<Bounded> : Multiply<WidenedDot>)(product, first, end, scratch);
+}
+
+// For the CPUs without an instruction for four bytes.
+template <class Bounded>
+IntegerKernels PlainKernels() {
+  IntegerKernels kernels = kKernels<WidenedDot>;
+  if constexpr (!std::is_void_v<Bounded>) {
+    kernels.packed_size = EitherSize<Bounded>;
+    kernels.pack = PackEither<Bounded>;
+    kernels.scratch_for_row = EitherScratch<Bounded>;
+    kernels.multiply = MultiplyEither<Bounded>;
+  }
+  return kernels;
+}
 
 template <class Dot>
 void AddIfAvailable(const QuantizedKernels& set, std::vector<QuantizedKernels>& sets) {
@@ -256,7 +358,7 @@ void AddIfAvailable(const QuantizedKernels& set, std::vector<QuantizedKernels>& 
 
 void AddSets(QuantizedKernels set, std::vector<QuantizedKernels>& sets) {
   AddIfAvailable<ByteDot>(set, sets);
-  set.integers = kKernels<WidenedDot>;
+  set.integers = PlainKernels<BoundedDot>();
   sets.push_back(std::move(set));
 }
 

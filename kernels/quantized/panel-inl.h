@@ -40,14 +40,14 @@ HWY_INLINE void WithRows(int64_t count, Body body) {
 
 // Calls `body(row, rows)` for tiles of nearly equal height, since a last one of one or two rows
 // would run at a fraction of the speed. `rows` is a constant.
-template <class Body>
+template <int kMostRows = kTileRows, class Body>
 HWY_INLINE void ForEachTile(int64_t count, Body body) {
-  const int64_t tiles = CeilDiv(count, kTileRows);
+  const int64_t tiles = CeilDiv(count, kMostRows);
   const int64_t short_rows = count / tiles;
   const int64_t tall_tiles = count % tiles;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t height = short_rows + (tile < tall_tiles ? 1 : 0);
-    WithRows<kTileRows>(height, [&](auto rows) STATOR_INLINE_LAMBDA { body(row, rows); });
+    WithRows<kMostRows>(height, [&](auto rows) STATOR_INLINE_LAMBDA { body(row, rows); });
     row += height;
   }
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "kernels/quantized/quantized_kernels.h"
@@ -59,6 +60,12 @@ int32_t ValueOfByte(uint8_t byte, bool is_signed) {
   return is_signed ? int32_t{static_cast<int8_t>(byte)} : int32_t{byte};
 }
 
+std::vector<int32_t> AsIntegers(const std::vector<float>& c) {
+  std::vector<int32_t> sums(c.size());
+  std::ranges::transform(c, sums.begin(), [](float bits) { return std::bit_cast<int32_t>(bits); });
+  return sums;
+}
+
 TEST_P(QuantizedTest, IntegerSumsAreExactOverEveryTail) {
   for (int64_t k = 0; k <= 200; k += k < 70 ? 1 : 29) {
     const int64_t m = k == 5 ? kMaxQuantizedRows : 1 + k * 7 % (k % 2 == 0 ? 27 : 52);
@@ -88,10 +95,7 @@ TEST_P(QuantizedTest, IntegerSumsAreExactOverEveryTail) {
               .k = k,
               .result = {c.data()}},
              view);
-    std::vector<int32_t> sums(c.size());
-    std::ranges::transform(c, sums.begin(),
-                           [](float bits) { return std::bit_cast<int32_t>(bits); });
-    ASSERT_EQ(sums, expected) << "depth " << k;
+    ASSERT_EQ(AsIntegers(c), expected) << "depth " << k;
   }
 }
 
@@ -106,6 +110,37 @@ TEST_P(QuantizedTest, TheLargestProductsNeverSaturate) {
       Multiply({.a = a.data(), .m = m, .n = 1, .k = k, .result = {c.data()}}, {b.data(), true, 1});
       EXPECT_EQ(std::bit_cast<int32_t>(c.back()), static_cast<int32_t>(k * 255 * weight));
     }
+  }
+}
+
+// Small weights may be added up in 16 bits, but not those that lie among them in runs of large
+// ones.
+TEST_P(QuantizedTest, SmallWeightsWithOutliersAreExact) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t m = Between(1, 55);
+    const int64_t k = trial % 2 == 0 ? 8 * Between(1, 30) : Between(1, 240);
+    const int64_t n = trial % 7 == 0 ? Between(129, 170) : Between(1, 50);
+    const bool b_is_signed = trial % 3 != 0;
+    // The largest factors bring any four weights of 32 to the brink.
+    const auto a = Draw<uint8_t>(m * k, trial % 4 < 2 ? 255 : 0, 255);
+    auto weights = Draw<int32_t>(k * n, trial % 5 == 0 ? 32 : -32, trial % 5 == 1 ? -32 : 32);
+    for (int64_t run = Between(0, k * n / 300); run > 0; --run) {
+      const auto large = static_cast<int32_t>(std::array{-128, -33, 33, 127}[Between(0, 3)]);
+      const int64_t first = Between(0, k * n - 1);
+      std::fill_n(&weights[first], std::min(Between(1, 8), k * n - first), large);
+    }
+    std::vector<uint8_t> b(k * n);
+    std::ranges::transform(weights, b.begin(), [&](int32_t weight) {
+      return static_cast<uint8_t>(weight + (b_is_signed ? 0 : 128));
+    });
+    std::vector<int32_t> expected(m * n);
+    for (int64_t i = 0; i < m * n * k; ++i) {
+      expected[i / k] += (a[i / k / n * k + i % k] - 9) * ValueOfByte(b[i % (n * k)], b_is_signed);
+    }
+    std::vector<float> c(m * n);
+    Multiply({.a = a.data(), .a_zero = 9, .m = m, .n = n, .k = k, .result = {c.data()}},
+             {b.data(), b_is_signed, 1, k});
+    ASSERT_EQ(AsIntegers(c), expected) << m << " x " << k << " x " << n;
   }
 }
 
