@@ -84,8 +84,17 @@ HWY_INLINE void MultiplyTile(const Tile& tile) {
   const char* prefetch = tile.prefetch;
 #pragma GCC unroll 2
   for (int64_t k = 0; k < tile.depth; ++k, b += kPanelColumns, prefetch += tile.prefetch_step) {
-    // A low, wide tile reads several panels at once, which keeps the memory system busy by itself.
-    if (kVectors == kPanelVectors || kRows > 2) __builtin_prefetch(prefetch, 0, 2);
+    if (kVectors == kPanelVectors || kRows > 2) {
+      __builtin_prefetch(prefetch, 0, 2);
+    } else if (kVectors > kPanelVectors) {
+      // A low, wide tile reads several panels at once. Where two share a page, the hardware does
+      // not follow both.
+      constexpr int64_t kAhead = 512 / sizeof(Stored);
+      STATOR_UNROLL
+      for (int v = 0; v < kVectors; v += kPanelVectors) {
+        __builtin_prefetch(b + v / kPanelVectors * panel_size + kAhead);
+      }
+    }
     Vector weights[kVectors];
     STATOR_UNROLL
     for (int v = 0; v < kVectors; ++v) {
