@@ -151,7 +151,7 @@ class Recurrence final : public KernelOp<Recurrence> {
       if (quantized_) {
         quantized_->Run(params.quantized, frame, step.hidden, step.weights, given, step.gates);
       } else {
-        Multiply(step, given);
+        Multiply(step, given, i % 2 == 1);
       }
       for (int64_t row = 0; row < params.batch; ++row) {
         const int64_t at = row * params.hidden;
@@ -204,7 +204,17 @@ class Recurrence final : public KernelOp<Recurrence> {
     activations_[which].ApplyFunction(values, count);
   }
 
-  void Multiply(const Step& step, const float* given) const {
+  // Steps take the columns forwards and backwards in turn. So each starts with the weights that the
+  // last one left in the cache, which would otherwise keep none of a matrix that is too large.
+  void MultiplyInOrder(const kernels::Gemm& gemm, bool backwards) const {
+    constexpr int64_t kGrain = kernels::kGemmColumnGrain;
+    if (!backwards) return matrix_.gemm(gemm, 0, gemm.n);
+    for (int64_t first = (gemm.n - 1) / kGrain * kGrain; first >= 0; first -= kGrain) {
+      matrix_.gemm(gemm, first, std::min(first + kGrain, gemm.n));
+    }
+  }
+
+  void Multiply(const Step& step, const float* given, bool backwards) const {
     const int64_t n = step.sizes.hidden;
     kernels::Gemm gemm = {.a = step.hidden,
                           .a_stride = n,
@@ -215,7 +225,7 @@ class Recurrence final : public KernelOp<Recurrence> {
                           .n = FirstColumns(n),
                           .k = n,
                           .residual = given};
-    matrix_.gemm(gemm, 0, gemm.n);
+    MultiplyInOrder(gemm, backwards);
     if (gates_ != kGru) return;
     // The reset gate scales the state before its product, unless there is a bias to come between.
     for (int64_t at = 0; at < step.sizes.batch * n; at += n) {
