@@ -1,6 +1,9 @@
 // Scaled dot-product attention, a block of queries at a time, so that scores never leave the cache.
+// The keys that a mask hides at the end of a row, as a causal one does, are left out.
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "kernels/cpu/families.h"
 
@@ -26,22 +29,37 @@ double ScratchSize(const MatrixKernels& matrix, const AttentionHead& head) {
          area(std::min(kBlockQueries, head.queries), head.keys);
 }
 
+// How many keys, from the first, can have any weight: whole vectors of them, or all. If the mask
+// hides every key, it depends on its numbers what they weigh.
+int64_t KeysInView(const AttentionHead& head, int64_t query) {
+  if (head.mask.data == nullptr || head.mask.column_stride == 0) return head.keys;
+  const float* mask = head.mask.data + query * head.mask.row_stride;
+  const Vector lowest = Splat(std::numeric_limits<float>::lowest());
+  const auto is_hidden = [=](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+    return hn::AllTrue(Floats(), hn::Le(lanes.Keep(lanes.Load(mask + i), lowest), lowest));
+  };
+  int64_t end = head.keys - head.keys % kLanes;
+  if (end < head.keys && !is_hidden(end, Part{head.keys - end})) return head.keys;
+  while (end > 0 && is_hidden(end - kLanes, Whole())) end -= kLanes;
+  return end > 0 ? end : head.keys;
+}
+
 // Returns what the weights remain to be multiplied by: their results are fewer than they.
-float ScoresToWeights(const AttentionHead& head, int64_t query, float* scores) {
+float ScoresToWeights(const AttentionHead& head, int64_t query, int64_t keys, float* scores) {
   const float* mask = head.mask.data;
   if (mask != nullptr) mask += query * head.mask.row_stride;
   const bool dense_mask = mask != nullptr && head.mask.column_stride != 0;
   const Vector uniform_mask = Splat(mask != nullptr && !dense_mask ? *mask : 0);
   const Vector scale = Splat(head.scale);
-  const Vector maximum = MaximumOver(head.keys, [=](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+  const Vector maximum = MaximumOver(keys, [=](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
     const Vector bias = dense_mask ? lanes.Load(mask + i) : uniform_mask;
     const Vector score = hn::MulAdd(lanes.Load(scores + i), scale, bias);
     lanes.Store(score, scores + i);
     return score;
   });
-  const float sum = ExponentiateRow(scores, scores, head.keys, maximum);
+  const float sum = ExponentiateRow(scores, scores, keys, maximum);
   if (!head.zero_nan_rows || !std::isnan(sum)) return 1 / sum;
-  std::fill_n(scores, head.keys, 0.0F);
+  std::fill_n(scores, keys, 0.0F);
   return 1;
 }
 
@@ -50,32 +68,43 @@ void Attend(const MatrixKernels& matrix, const AttentionHead& head, float* scrat
   float* values = keys + head.depth * matrix.PackedColumns(head.keys);
   float* scores = values + head.keys * matrix.PackedColumns(head.value_depth);
   matrix.pack(head.key, head.depth, head.keys, keys);
-  matrix.pack(head.value, head.keys, head.value_depth, values);
+  int64_t packed_values = 0;
   for (int64_t first = 0; first < head.queries; first += kBlockQueries) {
     const int64_t rows = std::min(kBlockQueries, head.queries - first);
+    int64_t in_view[kBlockQueries];
+    int64_t most = 0;
+    for (int64_t r = 0; r < rows; ++r) {
+      in_view[r] = r > 0 && head.mask.row_stride == 0 ? most : KeysInView(head, first + r);
+      most = std::max(most, in_view[r]);
+    }
+    // Their layout depends on their number.
+    if (std::exchange(packed_values, most) != most) {
+      matrix.pack(head.value, most, head.value_depth, values);
+    }
     float factors[kBlockQueries] = {};
-    if (head.keys > 0) {
+    if (most > 0) {
       matrix.gemm({.a = head.query.data + first * head.query.row_stride,
                    .a_stride = head.query.row_stride,
                    .b = keys,
                    .c = scores,
-                   .c_stride = head.keys,
+                   .c_stride = most,
                    .m = rows,
                    .n = head.keys,
                    .k = head.depth},
-                  0, head.keys);
+                  0, most);
       for (int64_t r = 0; r < rows; ++r) {
-        factors[r] = ScoresToWeights(head, first + r, scores + r * head.keys);
+        factors[r] = ScoresToWeights(head, first + r, in_view[r], scores + r * most);
+        std::fill(scores + r * most + in_view[r], scores + (r + 1) * most, 0.0F);
       }
     }
     matrix.gemm({.a = scores,
-                 .a_stride = head.keys,
+                 .a_stride = most,
                  .b = values,
                  .c = head.out + first * head.out_stride,
                  .c_stride = head.out_stride,
                  .m = rows,
                  .n = head.value_depth,
-                 .k = head.keys},
+                 .k = most},
                 0, head.value_depth);
     for (int64_t r = 0; r < rows; ++r) {
       ScaleRow(head.out + (first + r) * head.out_stride, head.value_depth, factors[r]);

@@ -38,8 +38,8 @@ Target GpuDevice::target() const {
           .packs_weights = false,
           .wants_winograd_tiles = false,
           .has_quantized_products = false,
+          .has_causal_attention = false,
           .has_tuned_kernels = true,
-          .wants_joined_projections = true,
           .wants_fused_norms = true,
           .wants_half_storage = options_.precision == GpuPrecision::kFp16Storage};
 }

@@ -11,12 +11,13 @@ struct Target {
   bool packs_weights = true;
   bool wants_winograd_tiles = true;
   bool has_quantized_products = true;
+  bool has_causal_attention = true;      // Otherwise its mask is built like any other.
+  bool wants_joined_projections = true;  // One product for attention's query, key and value.
 
   // A second set of kernels, beside simple ones that serve as their reference. What follows needs
   // them.
   bool has_tuned_kernels = false;
-  bool wants_joined_projections = false;  // One product for attention's query, key and value.
-  bool wants_fused_norms = false;         // With the sums before them, and RMS norms as one step.
+  bool wants_fused_norms = false;  // With the sums before them, and RMS norms as one step.
   bool wants_half_storage = false;
 
   void LeaveOutTunedKernels() {

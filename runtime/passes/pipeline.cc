@@ -1,6 +1,7 @@
 #include "runtime/passes/pipeline.h"
 
 #include "runtime/analysis/analyzer.h"
+#include "runtime/passes/chosen_rows.h"
 #include "runtime/passes/dequantize.h"
 #include "runtime/passes/half_precision.h"
 #include "runtime/passes/rules.h"
@@ -73,6 +74,8 @@ void Fuse(Graph& graph, const Target& target, Analyzer& analyzer, const Problems
   // Give products what follows them.
   rewrite.Forwards({FuseTransposeIntoMatMul, FoldScaleIntoWeights, FuseIntegerScale, FuseBias,
                     FuseResidual, FuseActivation, TransposeAsView});
+  if (problems.empty()) ChooseRowsEarly(graph, analyzer);
+  if (target.has_causal_attention) rewrite.Forwards({FuseCausalMask});
   if (target.wants_joined_projections) rewrite.Forwards({JoinProjections});
   if (target.wants_fused_norms) rewrite.Forwards({FuseNormTerms, FuseRmsNorm});
   if (target.wants_half_storage) rewrite.Forwards({StoreInHalves});

@@ -17,6 +17,9 @@ Rule FuseGelu, FuseGeluTanh, FuseGatedActivation;
 // attention.cc
 Rule FuseAttention, FuseAttentionResult;
 
+// causal_mask.cc
+Rule FuseCausalMask;
+
 // chains.cc. Must see consumers before their producers.
 Rule FuseElementwiseChain;
 // A graph of copies of `nodes`, which are in order. `inputs` receives what they read from outside.

@@ -150,6 +150,16 @@ std::vector<double> ReferenceAttention(const AttentionHead& head) {
   return out;
 }
 
+std::vector<float> Attend(const KernelSet& set, AttentionHead head) {
+  std::vector<float> out(head.queries * head.value_depth, kNaN);
+  head.out = out.data();
+  head.out_stride = head.value_depth;
+  std::vector<float> scratch(static_cast<size_t>(set.attention.scratch_size(set.matrix, head)),
+                             kNaN);
+  set.attention.run(set.matrix, head, scratch.data());
+  return out;
+}
+
 TEST_P(MatrixTest, AttentionWithEveryKindOfMask) {
   for (int trial = 0; trial < 200; ++trial) {
     AttentionHead head = {.queries = Between(1, 55),
@@ -168,13 +178,31 @@ TEST_P(MatrixTest, AttentionWithEveryKindOfMask) {
     head.key = {key.data(), 1, head.depth};
     head.value = {value.data(), head.value_depth, 1};
     if (trial % 5 != 0) head.mask = {mask.data(), head.keys * Between(0, 1), Between(0, 1)};
-    std::vector<float> out(head.queries * head.value_depth, kNaN);
-    head.out = out.data();
-    head.out_stride = head.value_depth;
-    std::vector<float> scratch(
-        static_cast<size_t>(set().attention.scratch_size(set().matrix, head)), kNaN);
-    set().attention.run(set().matrix, head, scratch.data());
-    ASSERT_TRUE(AllClose(out, ReferenceAttention(head), 1e-5, 1e-5)) << "trial " << trial;
+    ASSERT_TRUE(AllClose(Attend(set(), head), ReferenceAttention(head), 1e-5, 1e-5)) << trial;
+  }
+}
+
+TEST_P(MatrixTest, AttentionWithMasksThatHideTheLastKeys) {
+  for (int trial = 0; trial < 40; ++trial) {
+    AttentionHead head = {.queries = Between(1, 110),
+                          .keys = trial % 8 == 0 ? Between(400, 450) : Between(1, 110),
+                          .depth = Between(1, 9),
+                          .value_depth = Between(1, 19),
+                          .zero_nan_rows = true};
+    const std::vector<float> query = Random(head.queries * head.depth, 2);
+    const std::vector<float> key = Random(head.keys * head.depth, 2);
+    const std::vector<float> value = Random(head.keys * head.value_depth);
+    std::vector<float> mask = Random(head.queries * head.keys);
+    const float hidden = trial % 2 == 0 ? -kInf : std::numeric_limits<float>::lowest();
+    for (int64_t q = 0; q < head.queries; ++q) {
+      const int64_t seen = trial % 3 == 0 ? Between(0, head.keys) : q * (trial % 4 + 1) + 1;
+      for (int64_t k = seen; k < head.keys; ++k) mask[q * head.keys + k] = hidden;
+    }
+    head.query = {query.data(), head.depth, 1};
+    head.key = {key.data(), 1, head.depth};
+    head.value = {value.data(), head.value_depth, 1};
+    head.mask = {mask.data(), trial % 5 == 1 ? 0 : head.keys, 1};
+    ASSERT_TRUE(AllClose(Attend(set(), head), ReferenceAttention(head), 1e-5, 1e-5)) << trial;
   }
 }
 

@@ -132,6 +132,108 @@ TEST(PassesTest, AttentionBroadcastsAsItsNodesWould) {
               ElementsAre("Attention"));
 }
 
+// As torch.onnx writes is_causal, if the diagonal is 0 and the upper part is not taken.
+GraphRecipe AttentionUnderTriangle(int64_t diagonal, bool upper, bool hides_zeros) {
+  return [=](TestGraph& g) {
+    Value* query = g.Input("q", {kAny, kAny, 4});
+    Value* key = g.Input("k", {kAny, kAny, 4});
+    const auto length = [&](Value* x) {
+      return g.Add("Shape", {x}, {{"start", int64_t{1}}, {"end", int64_t{2}}});
+    };
+    Value* ones =
+        g.Add("Expand",
+              {g.Scalar(1), g.Add("Concat", {length(query), length(key)}, {{"axis", int64_t{0}}})});
+    Value* triangle =
+        g.Add("Trilu", {ones, g.Constant(Int64s({}, {diagonal}))}, {{"upper", int64_t{upper}}});
+    Value* mask = g.Add("Where", {g.Add("Equal", {triangle, g.Scalar(hides_zeros ? 0 : 1)}),
+                                  g.Scalar(-std::numeric_limits<float>::infinity()), g.Scalar(0)});
+    Value* scores = g.Add("MatMul", {query, g.Add("Transpose", {key}, {{"perm", Ints{0, 2, 1}}})});
+    return g.Add("MatMul", {g.Add("Softmax", {g.Add("Add", {scores, mask})}), key});
+  };
+}
+
+TEST(PassesTest, OnlyACausalMaskIsLeftUnbuilt) {
+  const std::vector<std::vector<Shape>> requests = {{{2, 1, 4}, {2, 1, 4}},
+                                                    {{2, 101, 4}, {2, 101, 4}},
+                                                    {{1, 60, 4}, {1, 9, 4}},
+                                                    {{3, 9, 4}, {1, 60, 4}}};
+  const auto steps = [&](int64_t diagonal, bool upper, bool hides_zeros) {
+    return ExpectSameUnfused(AttentionUnderTriangle(diagonal, upper, hides_zeros), requests);
+  };
+  EXPECT_THAT(steps(0, false, true), ElementsAre("Attention"));
+  EXPECT_THAT(steps(1, true, false), ElementsAre("Attention"));
+  EXPECT_GT(steps(1, false, true).size(), 1);
+  EXPECT_GT(steps(2, true, false).size(), 1);
+  EXPECT_GT(steps(0, true, true).size(), 1);
+}
+
+TEST(PassesTest, QueryKeyAndValueComeFromOneProduct) {
+  for (const int64_t heads : {1, 3}) {
+    const auto recipe = [&](TestGraph& g) {
+      std::mt19937 random(2);
+      Value* x = g.Input("x", {kAny, kAny, 12});
+      Value* sizes = g.IntList({0, 0, heads, 12 / heads});
+      const auto project = [&](const Ints& order, bool has_bias) {
+        Value* y = g.Add("MatMul", {x, g.Constant(RandomFloats({12, 12}, random))});
+        if (has_bias) y = g.Add("Add", {y, g.Constant(RandomFloats({12}, random))});
+        return g.Add("Transpose", {g.Add("Reshape", {y, sizes})}, {{"perm", order}});
+      };
+      Value* scores = g.Add("MatMul", {project({0, 2, 1, 3}, true), project({0, 2, 3, 1}, false)});
+      return g.Add("MatMul", {g.Add("Softmax", {scores}), project({0, 2, 1, 3}, true)});
+    };
+    EXPECT_THAT(ExpectSameUnfused(recipe, {{{1, 1, 12}}, {{2, 7, 12}}}),
+                ElementsAre("MatMul", "Attention"));
+  }
+}
+
+// The end of an encoder's layer, over [batch, tokens, 6].
+Value* FeedForward(TestGraph& g, Value* x) {
+  x = g.Add("LayerNormalization", {x, Weights(g, {6})}, {{"axis", int64_t{2}}});
+  Value* hidden = g.Add("Relu", {g.Add("MatMul", {x, Weights(g, {6, 9})})});
+  return g.Add("Add", {g.Add("MatMul", {hidden, Weights(g, {9, 6})}), x});
+}
+
+TEST(PassesTest, OnlyTheTokenThatIsReadIsComputed) {
+  for (const Tensor& index : {Int64s({}, {0}), Int64s({}, {-1}), Int64s({1}, {2})}) {
+    const auto recipe = [&](TestGraph& g) {
+      Value* y = FeedForward(g, g.Input("x", {kAny, kAny, 6}));
+      Value* chosen = g.Constant(Int64s(index.shape(), Elements<int64_t>(index)));
+      return g.Add("Gather", {y, chosen}, {{"axis", int64_t{1}}});
+    };
+    EXPECT_THAT(ExpectSameUnfused(recipe, {{{1, 3, 6}}, {{4, 7, 6}}}),
+                ElementsAre("Gather", "LayerNorm", "MatMul", "MatMul"));
+    EXPECT_EQ(Build(recipe)->row_independence(), absl::OkStatus());
+  }
+}
+
+TEST(PassesTest, SoIsOneTokenOfEachSequence) {
+  const auto recipe = [](TestGraph& g) {
+    Value* y = FeedForward(g, g.Input("x", {kAny, kAny, 6}));
+    const auto number = [&](int64_t n) { return g.Constant(Int64s({}, {n})); };
+    const auto size = [&](int axis) {
+      return g.Add("Gather", {g.Add("Shape", {y}), number(axis)});
+    };
+    Value* starts = g.Add("Mul", {g.Add("Range", {number(0), size(0), number(1)}), size(1)});
+    Value* positions = g.Add("ArgMax", {g.Input("scores", {kAny, kAny})},
+                             {{"axis", int64_t{1}}, {"keepdims", int64_t{0}}});
+    return g.Add("Gather", {g.Add("Flatten", {y}, {{"axis", int64_t{2}}}),
+                            g.Add("Add", {positions, starts})});
+  };
+  const auto steps = ExpectSameUnfused(recipe, {{{1, 1, 6}, {1, 1}}, {{4, 7, 6}, {4, 7}}});
+  EXPECT_THAT(std::vector(steps.end() - 4, steps.end()),
+              ElementsAre("Gather", "LayerNorm", "MatMul", "MatMul"));
+}
+
+TEST(PassesTest, TokensThatAreReadElsewhereAreAllComputedOnce) {
+  const auto recipe = [](TestGraph& g) {
+    Value* y = FeedForward(g, g.Input("x", {kAny, kAny, 6}));
+    Value* first = g.Add("Gather", {y, g.IntList({0})}, {{"axis", int64_t{1}}});
+    return g.Add("Sub", {y, first});
+  };
+  EXPECT_THAT(ExpectSameUnfused(recipe, {{{4, 7, 6}}}),
+              ElementsAre("LayerNorm", "MatMul", "MatMul", "Gather", "Sub"));
+}
+
 TEST(PassesTest, SpelledOutLayerNormAndGeluAreRecognised) {
   const auto recipe = [](TestGraph& g) {
     const auto mean = [&](Value* value) { return g.Add("ReduceMean", {value, g.IntList({-1})}); };

@@ -2,7 +2,7 @@
 // least the mask's. Each may be read, and the result written, through a permutation, so the
 // transposes around attention cost nothing. Everything broadcasts as the unfused nodes would.
 // If they are "joined", the three operands are one tensor, and each is a third of its last axis but
-// one.
+// one. If it is "causal", there is no mask, and each query sees the keys up to its own position.
 #include "runtime/core/broadcast.h"
 #include "runtime/ops/gpu/gpu_product.h"
 #include "runtime/ops/linear/factories.h"
@@ -34,6 +34,7 @@ class Attention final : public KernelOp<Attention> {
     int lanes;
     int64_t scratch_floats;  // For each lane.
     int64_t third;           // Of a joined tensor's axis, in elements; otherwise 0.
+    size_t causal_offset;
     bool is_one_launch;
     GpuProduct scoring;
     GpuProduct mixing;
@@ -50,8 +51,9 @@ class Attention final : public KernelOp<Attention> {
         zero_nan_rows_(spec.Flag("zero_nan_rows")),
         has_mask_(spec.has_input(kMask)),
         is_joined_(spec.Flag("joined")),
+        is_causal_(spec.Flag("causal")),
         type_(RealTypeOf(spec)) {
-    traits_.lacks_host_kernel = is_joined_ || type_ != DType::kF32;
+    traits_.lacks_host_kernel = type_ != DType::kF32;
     for (int i = 0; i < spec.input_count(); ++i)
       spec.ExpectDType(i, i == kMask ? DType::kF32 : type_);
   }
@@ -72,7 +74,7 @@ class Attention final : public KernelOp<Attention> {
     return PositionOf(logical, result_permutation_);
   }
 
-  std::string Detail() const override { return has_mask_ ? "masked" : ""; }
+  std::string Detail() const override { return is_causal_ ? "causal" : has_mask_ ? "masked" : ""; }
 
   void Configure(BindContext& context, Params& params) const {
     Shape scores;
@@ -109,6 +111,7 @@ class Attention final : public KernelOp<Attention> {
                    .scale = scale_,
                    .zero_nan_rows = zero_nan_rows_};
     params.head_count = result.Product(0, rank_ - 2).bits();
+    params.third = is_joined_ ? context.shape(kQuery)[-2] / 3 * context.shape(kQuery)[-1] : 0;
     if (context.gpu() != nullptr) return ConfigureForGpu(context, params);
     params.lanes = context.LanesFor(2 * static_cast<double>(result.elements()) *
                                     static_cast<double>(params.head.keys));
@@ -119,10 +122,15 @@ class Attention final : public KernelOp<Attention> {
     const double floats = kernels_.attention.scratch_size(kernels_.matrix, params.head);
     context.ReserveScratch(floats * params.lanes * sizeof(float));
     params.scratch_floats = kernels::Convert<int64_t>(floats);
+    if (!is_causal_) return;
+    params.head.mask = {nullptr, -1, 1};
+    params.causal_offset = context.ReserveScratch(
+        static_cast<double>(params.head.queries + params.head.keys) * sizeof(float));
   }
 
   void Run(const Params& params, Frame& frame) const {
     const int64_t parts = kernels::CeilDiv(params.head.queries, params.task_queries);
+    const float* causal_mask = is_causal_ ? WriteCausalMask(params, frame) : nullptr;
     frame.ParallelFor(params.lanes, params.head_count * parts, [&](int64_t task, int lane) {
       const int64_t index = task / parts;
       const int64_t first = task % parts * params.task_queries;
@@ -132,9 +140,10 @@ class Attention final : public KernelOp<Attention> {
       kernels::AttentionHead head = params.head;
       head.queries = std::min(params.task_queries, head.queries - first);
       head.query.data = start(kQuery) + first * head.query.row_stride;
-      head.key.data = start(kKey);
-      head.value.data = start(kValue);
+      head.key.data = start(kKey) + params.third;
+      head.value.data = start(kValue) + 2 * params.third;
       if (has_mask_) head.mask.data = start(kMask) + first * head.mask.row_stride;
+      if (is_causal_) head.mask.data = causal_mask - first;
       head.out =
           frame.output<float>() + params.heads[kResult].Offset(index) + first * head.out_stride;
       kernels_.attention.run(kernels_.matrix, head,
@@ -147,6 +156,14 @@ class Attention final : public KernelOp<Attention> {
   }
 
  private:
+  // Each row is the one above it, moved right by one, so all lie in one line. Returns the first.
+  static const float* WriteCausalMask(const Params& params, const Frame& frame) {
+    auto* line = frame.scratch<float>(params.causal_offset);
+    float* future = std::fill_n(line, params.head.queries, 0.0F);
+    std::fill_n(future, params.head.keys, -std::numeric_limits<float>::infinity());
+    return future - 1;
+  }
+
   void EnqueueFused(const Params& params, const GpuFrame& frame) const {
     const kernels::AttentionHead& head = params.head;
     const gpu::AttentionTask task = {
@@ -198,7 +215,6 @@ class Attention final : public KernelOp<Attention> {
   // Passes join operands, or store them in FP16, only where the heads suit the one launch.
   void ConfigureForGpu(BindContext& context, Params& params) const {
     const kernels::AttentionHead& head = params.head;
-    params.third = is_joined_ ? context.shape(kQuery)[-2] / 3 * context.shape(kQuery)[-1] : 0;
     params.is_one_launch = context.gpu()->is_tuned() &&
                            std::max(head.depth, head.value_depth) <= gpu::kMaxAttentionDepth;
     if (params.is_one_launch) return;
@@ -257,6 +273,7 @@ class Attention final : public KernelOp<Attention> {
   bool zero_nan_rows_;
   bool has_mask_;
   bool is_joined_;
+  bool is_causal_;
   DType type_;
 };
 

@@ -24,6 +24,7 @@ class PackedAttention final : public KernelOp<PackedAttention> {
     int64_t length;
     int64_t heads;
     int64_t tokens;
+    int64_t third;  // As in Attention.
     int lanes;
     int64_t kernel_floats;
     int64_t lane_floats;
@@ -35,7 +36,8 @@ class PackedAttention final : public KernelOp<PackedAttention> {
                       spec.Required<Ints>("value_perm")},
         result_permutation_(spec.Required<Ints>("result_perm")),
         scale_(spec.Required<float>("scale")),
-        zero_nan_rows_(spec.Flag("zero_nan_rows")) {
+        zero_nan_rows_(spec.Flag("zero_nan_rows")),
+        is_joined_(spec.Flag("joined")) {
     // From here on the keys are read as the others are: tokens, then depth.
     std::swap(permutations_[kKey][2], permutations_[kKey][3]);
   }
@@ -63,7 +65,8 @@ class PackedAttention final : public KernelOp<PackedAttention> {
 
   void Configure(BindContext& context, Params& params) const {
     for (const int input : {kQuery, kKey, kValue}) {
-      const auto stored = BroadcastStrides(context.shape(input), context.shape(input));
+      auto stored = BroadcastStrides(context.shape(input), context.shape(input));
+      if (is_joined_ && context.shape(input)[kJoinedAxis] == 3) stored[kJoinedAxis] = 0;
       const Ints& order = permutations_[input];
       params.operands[input] = {stored[order[1]], stored[order[2]], stored[order[3]]};
     }
@@ -73,6 +76,8 @@ class PackedAttention final : public KernelOp<PackedAttention> {
     };
     const auto stored = context.output().Strides();
     params.operands[kResult] = {stored[place(1)], stored[place(2)], 1};
+    const Shape& joined = context.shape(kQuery);
+    params.third = is_joined_ ? joined[kJoinedAxis] / 3 * joined[-1] : 0;
     params.mask = TokenMask::Of(context.shape(kMask));
     params.rows = context.shape(kSlots)[0];
     params.length = context.shape(kSlots)[1];
@@ -122,6 +127,7 @@ class PackedAttention final : public KernelOp<PackedAttention> {
   static constexpr int kSlots = 4;
   static constexpr int kPositions = 5;
   static constexpr int kResult = 3;  // Among Params::operands.
+  static constexpr int kJoinedAxis = 2;
   // Each task packs the keys and values again, which this many queries make up for.
   static constexpr int64_t kTaskQueries = 528;
 
@@ -134,7 +140,9 @@ class PackedAttention final : public KernelOp<PackedAttention> {
   };
 
   Dim SizeOf(const ShapeContext& context, int input, int axis) const {
-    return context.shape(input).dim(static_cast<int>(permutations_[input][axis]));
+    const auto stored = static_cast<int>(permutations_[input][axis]);
+    const Dim size = context.shape(input).dim(stored);
+    return is_joined_ && stored == kJoinedAxis ? size.DividedBy(3) : size;
   }
 
   // In place, unless the sequence has holes.
@@ -168,8 +176,9 @@ class PackedAttention final : public KernelOp<PackedAttention> {
     head.keys = std::ssize(task.positions);
     head.queries = std::min(kTaskQueries, head.keys - task.first_query);
     head.query = {frame.input<float>(kQuery) + start(kQuery, task.first_query), query.token, 1};
-    head.key = {frame.input<float>(kKey) + start(kKey, 0), key.depth, key.token};
-    head.value = {frame.input<float>(kValue) + start(kValue, 0), value.token, value.depth};
+    head.key = {frame.input<float>(kKey) + params.third + start(kKey, 0), key.depth, key.token};
+    head.value = {frame.input<float>(kValue) + 2 * params.third + start(kValue, 0), value.token,
+                  value.depth};
     head.mask = MaskOf(params, frame, task, head.queries, scratch + params.kernel_floats);
     head.out = frame.output<float>() + start(kResult, task.first_query);
     head.out_stride = result.token;
@@ -181,6 +190,7 @@ class PackedAttention final : public KernelOp<PackedAttention> {
   Ints result_permutation_;
   float scale_;
   bool zero_nan_rows_;
+  bool is_joined_;
 };
 
 }  // namespace
