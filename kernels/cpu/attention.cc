@@ -26,7 +26,7 @@ double ScratchSize(const MatrixKernels& matrix, const AttentionHead& head) {
   };
   return area(head.depth, matrix.PackedColumns(head.keys)) +
          area(head.keys, matrix.PackedColumns(head.value_depth)) +
-         area(std::min(kBlockQueries, head.queries), head.keys);
+         area(std::min(kBlockQueries, head.queries), RoundUp(head.keys, kLanes));
 }
 
 // How many keys, from the first, can have any weight: whole vectors of them, or all. If the mask
@@ -44,7 +44,8 @@ int64_t KeysInView(const AttentionHead& head, int64_t query) {
   return end > 0 ? end : head.keys;
 }
 
-// Returns what the weights remain to be multiplied by: their results are fewer than they.
+// Returns what the weights remain to be multiplied by: their results are fewer than they. The row
+// has room for whole vectors, since reading one back that was stored in parts stalls.
 float ScoresToWeights(const AttentionHead& head, int64_t query, int64_t keys, float* scores) {
   const float* mask = head.mask.data;
   if (mask != nullptr) mask += query * head.mask.row_stride;
@@ -53,11 +54,12 @@ float ScoresToWeights(const AttentionHead& head, int64_t query, int64_t keys, fl
   const Vector scale = Splat(head.scale);
   const Vector maximum = MaximumOver(keys, [=](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
     const Vector bias = dense_mask ? lanes.Load(mask + i) : uniform_mask;
-    const Vector score = hn::MulAdd(lanes.Load(scores + i), scale, bias);
-    lanes.Store(score, scores + i);
+    const Vector score =
+        lanes.Keep(hn::MulAdd(Whole::Load(scores + i), scale, bias), Splat(-kInfinity));
+    Whole::Store(score, scores + i);
     return score;
   });
-  const float sum = ExponentiateRow(scores, scores, keys, maximum);
+  const float sum = ExponentiateRow(scores, scores, RoundUp(keys, kLanes), maximum);
   if (!head.zero_nan_rows || !std::isnan(sum)) return 1 / sum;
   std::fill_n(scores, keys, 0.0F);
   return 1;
@@ -65,7 +67,8 @@ float ScoresToWeights(const AttentionHead& head, int64_t query, int64_t keys, fl
 
 void Attend(const MatrixKernels& matrix, const AttentionHead& head, float* scratch) {
   float* keys = scratch;
-  float* values = keys + head.depth * matrix.PackedColumns(head.keys);
+  const int64_t columns = matrix.PackedColumns(head.keys);
+  float* values = keys + head.depth * columns;
   float* scores = values + head.keys * matrix.PackedColumns(head.value_depth);
   matrix.pack(head.key, head.depth, head.keys, keys);
   int64_t packed_values = 0;
@@ -81,24 +84,26 @@ void Attend(const MatrixKernels& matrix, const AttentionHead& head, float* scrat
     if (std::exchange(packed_values, most) != most) {
       matrix.pack(head.value, most, head.value_depth, values);
     }
+    const int64_t stride = RoundUp(most, kLanes);
     float factors[kBlockQueries] = {};
     if (most > 0) {
       matrix.gemm({.a = head.query.data + first * head.query.row_stride,
                    .a_stride = head.query.row_stride,
                    .b = keys,
                    .c = scores,
-                   .c_stride = most,
+                   .c_stride = stride,
                    .m = rows,
-                   .n = head.keys,
+                   .n = columns,
                    .k = head.depth},
-                  0, most);
+                  0, std::min(columns, stride));
       for (int64_t r = 0; r < rows; ++r) {
-        factors[r] = ScoresToWeights(head, first + r, in_view[r], scores + r * most);
-        std::fill(scores + r * most + in_view[r], scores + (r + 1) * most, 0.0F);
+        float* row = scores + r * stride;
+        factors[r] = ScoresToWeights(head, first + r, in_view[r], row);
+        std::fill(row + in_view[r], row + most, 0.0F);
       }
     }
     matrix.gemm({.a = scores,
-                 .a_stride = most,
+                 .a_stride = stride,
                  .b = values,
                  .c = head.out + first * head.out_stride,
                  .c_stride = head.out_stride,
