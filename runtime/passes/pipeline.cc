@@ -76,7 +76,7 @@ void Fuse(Graph& graph, const Target& target, Analyzer& analyzer, const Problems
                     FuseResidual, FuseActivation, TransposeAsView});
   if (problems.empty()) ChooseRowsEarly(graph, analyzer);
   if (target.has_causal_attention) rewrite.Forwards({FuseCausalMask});
-  if (target.wants_joined_projections) rewrite.Forwards({JoinProjections});
+  if (target.wants_joined_projections) rewrite.Forwards({JoinProjections, ReadProjectionsInPlace});
   if (target.wants_fused_norms) rewrite.Forwards({FuseNormTerms, FuseRmsNorm});
   if (target.wants_half_storage) rewrite.Forwards({StoreInHalves});
   if (target.wants_winograd_tiles) ChooseWinogradTiles(graph);

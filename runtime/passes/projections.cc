@@ -67,6 +67,36 @@ bool HeadsSpan(const Node& attention, int64_t columns) {
          merged.Slice(0, merged.rank() - 1).Is(cut.Slice(0, cut.rank() - 2));
 }
 
+// What `part` is slice number `index` of, along a first axis of three. Null if it is none.
+Value* StackOf(const Value* part, int index) {
+  Value* stack = nullptr;
+  const Node* cut = Producer(part, "Gather");
+  if (cut != nullptr) {
+    if (cut->input(1)->KnownInteger().Is(index)) stack = cut->input(0);
+  } else if (const Node* squeeze = Producer(part, "Squeeze");
+             squeeze != nullptr && squeeze->input(1) != nullptr &&
+             squeeze->input(1)->KnownInteger().Is(0)) {
+    cut = Producer(squeeze->input(0), "Split");
+    if (cut != nullptr && cut->outputs.size() == 3 && cut->outputs[index] == squeeze->input(0) &&
+        std::ranges::all_of(cut->outputs, [](const Value* x) {
+          return x->shape.rank() > 0 && x->shape.dim(0).Is(1);
+        })) {
+      stack = cut->input(0);
+    }
+  }
+  const bool suits = stack != nullptr && cut->Get<int64_t>("axis", 0) == 0 &&
+                     stack->shape.rank() == part->shape.rank() + 1 && stack->shape.dim(0).Is(3);
+  return suits ? stack : nullptr;
+}
+
+Value* WithJoinedOperands(const Node& attention, Value* joined, Attributes attributes,
+                          Builder& builder) {
+  std::vector<Value*> inputs = attention.inputs;
+  std::fill_n(inputs.begin(), 3, joined);
+  attributes["joined"] = int64_t{1};
+  return builder.Reissue(attention, std::move(inputs), std::move(attributes));
+}
+
 }  // namespace
 
 bool HasShallowHeads(const Node& attention) {
@@ -114,11 +144,33 @@ Value* JoinProjections(Node& node, Builder& builder) {
   const Term rows = builder.Of(cut.input(1)).Slice(0, 0, -2);
   Value* joined = builder.Reissue(
       cut, {product, builder.List({rows, 3 * heads.bits(), depth.bits()})}, cut.attributes);
-  std::vector<Value*> inputs = node.inputs;
-  std::fill_n(inputs.begin(), 3, joined);
+  return WithJoinedOperands(node, joined, node.attributes, builder);
+}
+
+// A model with one such product cuts it into [..., 3, heads, depth], moves the 3 to the front and
+// takes the three apart. Attention reads them where they lie.
+Value* ReadProjectionsInPlace(Node& node, Builder& builder) {
+  if (node.type != "stator.Attention" || !HasShallowHeads(node)) return nullptr;
+  Value* stack = StackOf(node.input(0), 0);
+  if (stack == nullptr || StackOf(node.input(1), 1) != stack ||
+      StackOf(node.input(2), 2) != stack) {
+    return nullptr;
+  }
+  const Ints moved = PermutationOf(stack);
+  const int64_t last = std::ssize(moved) - 1;
+  if (moved.empty() || moved.front() != last - 2 || moved.back() != last) return nullptr;
+  const Term cut = builder.Of(stack->producer->input(0));
+  if (!cut->shape.dim(-2).is_number()) return nullptr;
+  Ints order;  // From the axes of the joined tensor to those of a part.
+  for (const int64_t axis : std::span(moved).subspan(1)) {
+    order.push_back(axis > moved.front() ? axis - 1 : axis);
+  }
   Attributes attributes = node.attributes;
-  attributes["joined"] = int64_t{1};
-  return builder.Reissue(node, std::move(inputs), std::move(attributes));
+  for (const char* name : {"query_perm", "key_perm", "value_perm"}) {
+    attributes[name] = Compose(order, node.Get(name, Ints()));
+  }
+  Value* joined = cut.Reshape({cut.Sizes(0, -3), 3 * cut->shape[-2], cut->shape[-1]});
+  return WithJoinedOperands(node, joined, std::move(attributes), builder);
 }
 
 }  // namespace stator::rules

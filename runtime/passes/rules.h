@@ -45,7 +45,7 @@ Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughPad, SinkThroughReduc
 Rule FuseOneHotProduct;
 
 // projections.cc
-Rule JoinProjections;
+Rule JoinProjections, ReadProjectionsInPlace;
 // Whether a GPU's one launch for attention surely takes the node.
 bool HasShallowHeads(const Node& attention);
 

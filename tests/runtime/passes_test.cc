@@ -186,6 +186,29 @@ TEST(PassesTest, QueryKeyAndValueComeFromOneProduct) {
   }
 }
 
+TEST(PassesTest, TheThirdsOfOneProductAreReadWhereTheyLie) {
+  const auto steps = [](int64_t heads, bool splits, const Ints& order) {
+    const auto recipe = [&](TestGraph& g) {
+      Value* cut = g.Add("Reshape",
+                         {g.Input("x", {kAny, kAny, 18}), g.IntList({0, 0, 3, heads, 6 / heads})});
+      Value* stack = g.Add("Transpose", {cut}, {{"perm", Ints{2, 0, 3, 1, 4}}});
+      const auto thirds = g.AddMany(3, "Split", {stack}, {{"num_outputs", int64_t{3}}});
+      const auto part = [&](int i) {
+        return splits ? g.Add("Squeeze", {thirds[order[i]], g.IntList({0})})
+                      : g.Add("Gather", {stack, g.Constant(Int64s({}, {order[i]}))});
+      };
+      Value* key = g.Add("Transpose", {part(1)}, {{"perm", Ints{0, 1, 3, 2}}});
+      return g.Add("MatMul", {g.Add("Softmax", {g.Add("MatMul", {part(0), key})}), part(2)});
+    };
+    return ExpectSameUnfused(recipe, {{{1, 1, 18}}, {{2, 7, 18}}});
+  };
+  for (const bool splits : {false, true}) {
+    EXPECT_THAT(steps(1, splits, {0, 1, 2}), ElementsAre("Attention"));
+    EXPECT_THAT(steps(3, splits, {0, 1, 2}), ElementsAre("Attention"));
+    EXPECT_GT(steps(3, splits, {0, 2, 1}).size(), 1);
+  }
+}
+
 // The end of an encoder's layer, over [batch, tokens, 6].
 Value* FeedForward(TestGraph& g, Value* x) {
   x = g.Add("LayerNormalization", {x, Weights(g, {6})}, {{"axis", int64_t{2}}});
