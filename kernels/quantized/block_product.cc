@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kWordBits = 32;
 constexpr int64_t kRowBytes = kPanelColumns * sizeof(float);  // Of scales, or of words.
 // A widened piece takes up to 16 KiB. Sums start afresh in each, which also keeps them accurate.
-constexpr int64_t kPieceDepth = 128;
+constexpr int64_t kPieceDepth = kLanes > 8 ? 128 : 256;
 constexpr int kFewRows = 3;
 
 struct Layout {
@@ -175,6 +175,7 @@ template <int kRows>
 HWY_NOINLINE void AddFromWidened(const float* a, int64_t a_stride, const float* b, int64_t depth,
                                  float* totals) {
   AddTile<kRows>(a, a_stride, totals, [&](auto use) STATOR_INLINE_LAMBDA {
+#pragma GCC unroll 2
     for (int64_t k = 0; k < depth; ++k, b += kPanelColumns) {
       use(k, Whole::Load(b), Whole::Load(b + kLanes));
     }
@@ -208,19 +209,26 @@ void Multiply(const BlockProduct& product, int64_t first, int64_t end) {
   const auto add_piece = format.codebook != nullptr ? AddPiece<Codebook>
                          : format.bits == 4         ? AddPiece<WholeNumbers<4>>
                                                     : AddPiece<WholeNumbers<8>>;
-  HWY_ALIGN float totals[kMaxQuantizedRows * kPanelColumns];
-  for (int64_t column = first; column < end; column += kPanelColumns) {
-    const std::byte* panel = product.b.bytes() + column / kPanelColumns * layout.panel;
-    std::fill_n(totals, product.m * kPanelColumns, 0.0F);
+  // Panels take each piece of A in turn, since many whole rows of it may not fit the L2 cache.
+  constexpr int64_t kGroupColumns = 4 * kPanelColumns;
+  const int64_t group_columns = product.m <= kFewRows ? kPanelColumns : kGroupColumns;
+  HWY_ALIGN float totals[kMaxQuantizedRows * kGroupColumns];  // Panel after panel.
+  for (int64_t column = first; column < end; column += group_columns) {
+    const int64_t columns = std::min(group_columns, end - column);
+    std::fill_n(totals, product.m * RoundUp(columns, kPanelColumns), 0.0F);
     for (int64_t k = 0; k < format.k; k += kPieceDepth) {
-      add_piece(product, {format, layout, panel, k, std::min(format.k, k + kPieceDepth)}, totals);
+      for (int64_t i = 0; i < columns; i += kPanelColumns) {
+        const std::byte* panel = product.b.bytes() + (column + i) / kPanelColumns * layout.panel;
+        add_piece(product, {format, layout, panel, k, std::min(format.k, k + kPieceDepth)},
+                  totals + i * product.m);
+      }
     }
-    const int64_t columns = std::min(kPanelColumns, end - column);
     ForEachVector(columns, [&](int64_t i, auto lanes) STATOR_INLINE_LAMBDA {
+      const float* sums =
+          totals + i / kPanelColumns * kPanelColumns * product.m + i % kPanelColumns;
       FinishColumn(product.result, column + i, column + i, format.n, product.m, lanes,
-                   [&](int64_t r) STATOR_INLINE_LAMBDA {
-                     return Whole::Load(totals + r * kPanelColumns + i);
-                   });
+                   [&](int64_t r)
+                       STATOR_INLINE_LAMBDA { return Whole::Load(sums + r * kPanelColumns); });
     });
   }
   ApplyFunction(product.result, product.m, format.n, first, end);
