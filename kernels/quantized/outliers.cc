@@ -48,6 +48,8 @@ bool OutlierList::Find(ByteMatrix b, int64_t n, std::byte* packed) const {
   std::fill(packed + offset_, packed + end(), std::byte{0});
   auto* starts = reinterpret_cast<int32_t*>(packed + offset_);
   auto* outliers = reinterpret_cast<Outlier*>(starts + panels_ + 1);
+  starts[0] = -1;
+  if (b.is_used_once) return false;
   const int flip = b.is_signed ? 0 : 128;
   const int64_t capacity = Capacity();
   const int64_t quads = 2 * CeilDiv<int64_t>(k_, 8);
@@ -62,16 +64,14 @@ bool OutlierList::Find(ByteMatrix b, int64_t n, std::byte* packed) const {
           weights[i] = int{static_cast<int8_t>(from[RowOf(quad, i) * b.row_stride] ^ flip)};
         }
         for (int i = FindExcess(weights); i >= 0; weights[i] = 0, i = FindExcess(weights)) {
-          if (count == capacity) {
-            starts[0] = -1;
-            return false;
-          }
+          if (count == capacity) return false;
           outliers[count++] = {static_cast<uint16_t>(RowOf(quad, i)), static_cast<uint8_t>(column),
                                static_cast<int8_t>(weights[i])};
         }
       }
     }
   }
+  starts[0] = 0;
   return true;
 }
 

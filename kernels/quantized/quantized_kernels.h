@@ -29,6 +29,7 @@ struct ByteMatrix {
   bool is_signed = false;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
+  bool is_used_once = false;  // Then packing spends no time on making the product faster.
 };
 
 // One number for each column, or one for all.

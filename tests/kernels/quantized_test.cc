@@ -113,8 +113,7 @@ TEST_P(QuantizedTest, TheLargestProductsNeverSaturate) {
   }
 }
 
-// Small weights may be added up in 16 bits, but not those that lie among them in runs of large
-// ones.
+// Small weights may be added up in 16 bits, but not the runs of large ones among them.
 TEST_P(QuantizedTest, SmallWeightsWithOutliersAreExact) {
   for (int trial = 0; trial < 60; ++trial) {
     const int64_t m = Between(1, 55);
@@ -139,7 +138,7 @@ TEST_P(QuantizedTest, SmallWeightsWithOutliersAreExact) {
     }
     std::vector<float> c(m * n);
     Multiply({.a = a.data(), .a_zero = 9, .m = m, .n = n, .k = k, .result = {c.data()}},
-             {b.data(), b_is_signed, 1, k});
+             {b.data(), b_is_signed, 1, k, trial % 11 == 0});
     ASSERT_EQ(AsIntegers(c), expected) << m << " x " << k << " x " << n;
   }
 }

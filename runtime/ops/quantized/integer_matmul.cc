@@ -60,7 +60,9 @@ class IntegerMatMul final : public KernelOp<IntegerMatMul> {
     }
     const int64_t k = b->shape()[0];
     const int64_t n = b->shape()[1];
-    const auto fill = [&](std::byte* packed) { Pack(b->as<uint8_t>().data(), k, n, packed); };
+    const auto fill = [&](std::byte* packed) {
+      kernels_.pack({b->as<uint8_t>().data(), b_is_signed_, n}, k, n, packed);
+    };
     STATOR_ASSIGN_OR_RETURN(packed_b_,
                             PackWeights(context, kWeightsInput, "matrix", WeightFormat::kBytes,
                                         kernels_.packed_size(k, n), fill));
@@ -136,15 +138,13 @@ class IntegerMatMul final : public KernelOp<IntegerMatMul> {
     return params.tasks.most_rows() * kernels_.scratch_for_row(params.k);
   }
 
-  void Pack(const uint8_t* b, int64_t k, int64_t n, std::byte* packed) const {
-    kernels_.pack({b, b_is_signed_, n}, k, n, packed);
-  }
-
   PackedWeights PackInScratch(const Params& params, const Frame& frame) const {
     std::byte* packed = frame.scratch(params.packed_offset);
     frame.ParallelFor(params.tasks.lanes(), params.b_matrices, [&](int64_t i, int /*lane*/) {
-      Pack(frame.input<uint8_t>(kWeightsInput) + i * params.k * params.n, params.k, params.n,
-           packed + i * kernels_.packed_size(params.k, params.n));
+      const uint8_t* b = frame.input<uint8_t>(kWeightsInput) + i * params.k * params.n;
+      kernels_.pack(
+          {.data = b, .is_signed = b_is_signed_, .row_stride = params.n, .is_used_once = true},
+          params.k, params.n, packed + i * kernels_.packed_size(params.k, params.n));
     });
     return {packed, WeightFormat::kBytes};
   }
