@@ -195,8 +195,8 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile, int64_t row, int32_t* HWY_RESTR
   }
 }
 
-HWY_INLINE void AddOutliers(std::span<const Outlier> outliers, const Rows& a, int64_t row,
-                            int64_t rows, int32_t* sums) {
+[[maybe_unused]] void AddOutliers(std::span<const Outlier> outliers, const Rows& a, int64_t row,
+                                  int64_t rows, int32_t* sums) {
   const int64_t stride = a.stride;
   for (const Outlier outlier : outliers) {
     const auto* factor = As<uint8_t>(a.data + row * stride + outlier.row);

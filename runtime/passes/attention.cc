@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "runtime/passes/pattern.h"
 #include "runtime/passes/rules.h"
@@ -66,6 +67,88 @@ Value* SumOf(Value* bias, Value* mask, Builder& builder) {
   return builder.Of(bias) + builder.Of(mask);
 }
 
+// A matrix with one number where the key is at most the query, and another elsewhere.
+struct Triangles {
+  float past;
+  float future;
+};
+
+class MaskReader {
+ public:
+  MaskReader(Dim queries, Dim keys) : queries_(queries), keys_(keys) {}
+
+  std::optional<Triangles> Read(Value* value) {
+    // Enough for any exporter's, and a bound on the work where values are shared.
+    constexpr int kMostValues = 32;
+    if (++values_read_ > kMostValues || !Fits(value->shape) ||
+        (value->type.dtype != DType::kF32 && value->type.dtype != DType::kBool)) {
+      return std::nullopt;
+    }
+    if (value->constant) return Uniform(*value->constant);
+    const Node* node = value->producer;
+    if (node == nullptr) return std::nullopt;
+    if (Compares(value, "LessOrEqual", 0)) return Triangles{1, 0};
+    if (Compares(value, "GreaterOrEqual", 1) || Compares(value, "Greater", 0)) {
+      return Triangles{0, 1};
+    }
+    if (node->type == "Expand") return Read(node->input(0));
+    std::array<Triangles, 3> operands = {};
+    if (node->inputs.size() > operands.size()) return std::nullopt;
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const auto operand = node->inputs[i] != nullptr ? Read(node->inputs[i]) : std::nullopt;
+      if (!operand) return std::nullopt;
+      operands[i] = *operand;
+    }
+    const auto [a, b, c] = operands;
+    const auto truths = [](bool past, bool future) {
+      return Triangles{past ? 1.0F : 0.0F, future ? 1.0F : 0.0F};
+    };
+    if (node->type == "Where") {
+      return Triangles{a.past != 0 ? b.past : c.past, a.future != 0 ? b.future : c.future};
+    }
+    if (node->type == "Equal") return truths(a.past == b.past, a.future == b.future);
+    if (node->type == "Not") return truths(a.past == 0, a.future == 0);
+    if (node->type != "Cast") return std::nullopt;
+    return value->type.dtype == DType::kBool ? truths(a.past != 0, a.future != 0) : a;
+  }
+
+ private:
+  static std::optional<Triangles> Uniform(const Tensor& constant) {
+    if (constant.shape().elements() != 1) return std::nullopt;
+    const float number = constant.dtype() == DType::kF32
+                             ? constant.as<float>().front()
+                             : static_cast<float>(constant.as<uint8_t>().front());
+    return Triangles{number, number};
+  }
+
+  // Whether it surely broadcasts to one head's scores.
+  bool Fits(const Shape& shape) const {
+    for (int axis = -1; axis >= -shape.rank(); --axis) {
+      const Dim whole = axis == -1 ? keys_ : axis == -2 ? queries_ : 1;
+      if (!shape.dim(axis).Is(1) && !shape.dim(axis).Is(whole)) return false;
+    }
+    return shape.has_rank();
+  }
+
+  // Whether `value` compares the key's position, less the query's, with `distance`.
+  bool Compares(Value* value, std::string_view type, int64_t distance) const {
+    const auto integer = [](Dim expected) -> Pattern {
+      return [expected](Value* x) { return x->KnownInteger().Is(expected); };
+    };
+    const auto below = [&](Dim end) {
+      return From("Range", {integer(0), integer(end), integer(1)});
+    };
+    const Pattern key = below(keys_);
+    const Pattern query = From("Unsqueeze", {below(queries_), integer(1)});
+    return From(type, {From("Sub", {key, query}), integer(distance)})(value) ||
+           (distance == 0 && From(type, {key, query})(value));
+  }
+
+  Dim queries_;
+  Dim keys_;
+  int values_read_ = 0;
+};
+
 }  // namespace
 
 Value* FuseAttention(Node& node, Builder& builder) {
@@ -124,6 +207,26 @@ Value* FuseAttentionResult(Node& node, Builder& builder) {
   Attributes attributes = attention.attributes;
   attributes["result_perm"] = Compose(attention.Get("result_perm", Ints()), permutation);
   return builder.Reissue(attention, attention.inputs, std::move(attributes));
+}
+
+// Exporters build a causal mask for each request, out of two ranges. Attention needs none.
+Value* FuseCausalMask(Node& node, Builder& builder) {
+  constexpr int kMask = 3;
+  if (node.type != "stator.Attention" || node.input(kMask) == nullptr) return nullptr;
+  const auto size = [&](int input, const char* permutation, int from_end) {
+    const Ints order = node.Get(permutation, Ints());
+    return node.input(input)->shape.dim(static_cast<int>(order[order.size() - from_end]));
+  };
+  const std::optional<Triangles> mask =
+      MaskReader(size(0, "query_perm", 2), size(1, "key_perm", 1)).Read(node.input(kMask));
+  // Each query sees the first key, so the lowest number hides as well as minus infinity does.
+  const bool is_causal =
+      mask && mask->past == 0 && mask->future <= std::numeric_limits<float>::lowest();
+  if (!is_causal) return nullptr;
+  Attributes attributes = node.attributes;
+  attributes["causal"] = int64_t{1};
+  return builder.Reissue(node, {node.input(0), node.input(1), node.input(2)},
+                         std::move(attributes));
 }
 
 }  // namespace stator::rules

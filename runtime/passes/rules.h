@@ -15,10 +15,7 @@ using Rule = Value*(Node&, Builder&);
 Rule FuseGelu, FuseGeluTanh, FuseGatedActivation;
 
 // attention.cc
-Rule FuseAttention, FuseAttentionResult;
-
-// causal_mask.cc
-Rule FuseCausalMask;
+Rule FuseAttention, FuseAttentionResult, FuseCausalMask;
 
 // chains.cc. Must see consumers before their producers.
 Rule FuseElementwiseChain;
