@@ -1,6 +1,7 @@
 #include "runtime/passes/pipeline.h"
 
 #include "runtime/analysis/analyzer.h"
+#include "runtime/passes/chosen_rows.h"
 #include "runtime/passes/dequantize.h"
 #include "runtime/passes/half_precision.h"
 #include "runtime/passes/rules.h"
@@ -75,7 +76,9 @@ void Fuse(Graph& graph, const Target& target, Analyzer& analyzer, const Problems
                     FuseResidual, FuseActivation});
   // Only now, since a product that takes the transpose leaves no views to bind.
   rewrite.Forwards({TransposeAsView});
-  if (target.wants_joined_projections) rewrite.Forwards({JoinProjections});
+  if (problems.empty()) ChooseRowsEarly(graph, analyzer);
+  if (target.has_causal_attention) rewrite.Forwards({FuseCausalMask});
+  if (target.wants_joined_projections) rewrite.Forwards({JoinProjections, ReadProjectionsInPlace});
   if (target.wants_fused_norms) rewrite.Forwards({FuseNormTerms, FuseRmsNorm});
   if (target.wants_half_storage) rewrite.Forwards({StoreInHalves});
   if (target.wants_winograd_tiles) ChooseWinogradTiles(graph);

@@ -15,7 +15,7 @@ using Rule = Value*(Node&, Builder&);
 Rule FuseGelu, FuseGeluTanh, FuseGatedActivation;
 
 // attention.cc
-Rule FuseAttention, FuseAttentionResult;
+Rule FuseAttention, FuseAttentionResult, FuseCausalMask;
 
 // chains.cc. Must see consumers before their producers.
 Rule FuseElementwiseChain;
@@ -42,7 +42,7 @@ Rule SinkThroughElementwise, SinkThroughConcat, SinkThroughPad, SinkThroughReduc
 Rule FuseOneHotProduct;
 
 // projections.cc
-Rule JoinProjections;
+Rule JoinProjections, ReadProjectionsInPlace;
 // Whether a GPU's one launch for attention surely takes the node.
 bool HasShallowHeads(const Node& attention);
 
