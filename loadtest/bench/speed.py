@@ -21,6 +21,7 @@ from loadtest.bench.race import (
 )
 from loadtest.model_folder import EXPORTERS, ModelFolder, by_position, load_arrays
 
+MOST_INSTRUCTIONS = 2000
 LEAST_SPEEDUPS = {
     ("deep_wide", "b1"): 10,
     ("mlp", "b1"): 1.5,
@@ -107,14 +108,16 @@ def archives(plan: Plan) -> Findings:
 def instructions(plan: Plan) -> Findings:
     findings = Findings("Overhead")
     count = stator_bench.instructions_per_iteration
-    findings.add_table(
-        ("case", "exporter", "instructions per iteration (callgrind)"),
-        [
-            (str(case), exporter, count(case.folder.model(exporter), case.inputs))
-            for case in plan.cases([("deep_wide", "b1")])
-            for exporter in EXPORTERS
-        ],
-    )
+    rows = [
+        (str(case), exporter, count(case.folder.model(exporter), case.inputs))
+        for case in plan.cases([("deep_wide", "b1")])
+        for exporter in EXPORTERS
+    ]
+    findings.add_table(("case", "exporter", "instructions per iteration (callgrind)"), rows)
+    findings.targets += [
+        Target(f"{case}, {exporter}: instructions", counted, "at most", MOST_INSTRUCTIONS, "")
+        for case, exporter, counted in rows
+    ]
     return findings
 
 
